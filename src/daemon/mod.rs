@@ -1,0 +1,1 @@
+//! The running controller: files, sockets, HTTP and metrics around one node.

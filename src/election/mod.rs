@@ -1,0 +1,1 @@
+//! Which node should be master: pure functions of a graph.

@@ -1,0 +1,1 @@
+//! Emulated switches and networks, for tests and drills.

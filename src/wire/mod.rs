@@ -1,0 +1,1 @@
+//! Codecs: OpenFlow, Ethernet frames, link probes and peer messages.
