@@ -1,0 +1,186 @@
+//! `greylag elect`: one election, offline.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use comfy_table::{Table, presets};
+use serde::{Deserialize, Serialize};
+
+use crate::election::{self, Domain, GATE_DIVISOR, Graph, Measures, Node, NodeId};
+
+/// Weights are compared in billionths, which must fit 64 bits.
+const LARGEST_NUMBER: f64 = 1e9;
+
+const INPUT_HELP: &str = r#"The file gives each node's load l and capacity C in packets per millisecond, and each
+link's delay in milliseconds. "initiator" (who starts) and "k" (the gate's divisor, 3) are optional.
+
+  {"nodes": [{"id": 1, "l": 0.5, "C": 20}, {"id": 2, "l": 1.5, "C": 30}],
+   "links": [{"a": 1, "b": 2, "delay": 0.75}]}"#;
+
+#[derive(clap::Args)]
+#[command(after_help = INPUT_HELP)]
+pub struct Args {
+    /// The graph
+    #[arg(value_name = "FILE.json")]
+    file: PathBuf,
+    /// How to choose the masters
+    #[arg(long, value_enum, default_value_t = Method::Dcne)]
+    election: Method,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Method {
+    /// The published token walk, repaired so that every node gets a master
+    Dcne,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "an object with \"nodes\" and \"links\""
+)]
+struct Input {
+    k: Option<f64>,
+    initiator: Option<NodeId>,
+    nodes: Vec<InputNode>,
+    #[serde(default)]
+    links: Vec<InputLink>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a node, with \"id\", \"l\" and \"C\"")]
+struct InputNode {
+    id: NodeId,
+    #[serde(rename = "l")]
+    load: serde_json::Value,
+    #[serde(rename = "C")]
+    capacity: serde_json::Value,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a link, with \"a\", \"b\" and \"delay\"")]
+struct InputLink {
+    a: NodeId,
+    b: NodeId,
+    delay: serde_json::Value,
+}
+
+#[derive(Serialize)]
+struct Report {
+    domains: Vec<Domain>,
+    #[serde(flatten)]
+    measures: Measures,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let in_file = || args.file.display().to_string();
+    let input = Input::read(&args.file).with_context(in_file)?;
+    let graph = input.graph().with_context(in_file)?;
+    let domains = match args.election {
+        Method::Dcne => election::dcne(&graph, input.initiator, input.k.unwrap_or(GATE_DIVISOR)),
+    };
+    let report = Report {
+        measures: Measures::of(&graph, &domains),
+        domains,
+    };
+    super::print(if args.json {
+        serde_json::to_string(&report)?
+    } else {
+        report.table(&graph)
+    })
+}
+
+impl Input {
+    fn read(path: &Path) -> anyhow::Result<Self> {
+        let text = fs::read_to_string(path)?;
+        let text = text.trim_start_matches('\u{feff}');
+        Ok(serde_json::from_str(&quote_non_finite(text))?)
+    }
+
+    fn graph(&self) -> anyhow::Result<Graph> {
+        ensure!(!self.nodes.is_empty(), "there are no nodes");
+        let mut graph = Graph::new();
+        for InputNode { id, load, capacity } in &self.nodes {
+            ensure!(!graph.contains(*id), "node {id} is listed twice");
+            graph.add_node(Node {
+                id: *id,
+                load: quantity(load).with_context(|| format!("node {id}: l"))?,
+                capacity: quantity(capacity).with_context(|| format!("node {id}: C"))?,
+                fitness: 0,
+            });
+        }
+        for InputLink { a, b, delay } in &self.links {
+            for end in [a, b] {
+                ensure!(graph.contains(*end), "link {a}-{b}: there is no node {end}");
+            }
+            let delay = quantity(delay).with_context(|| format!("link {a}-{b}: delay"))?;
+            graph.add_link(*a, *b, delay);
+        }
+        if let Some(id) = self.initiator {
+            ensure!(graph.contains(id), "initiator: there is no node {id}");
+        }
+        if let Some(k) = self.k {
+            ensure!(k > 0.0, "k: expected a number above 0, not {k}");
+        }
+        Ok(graph)
+    }
+}
+
+/// Python writes `NaN` and `Infinity` bare, which is not JSON. As strings they get as far as the
+/// check that can name their node.
+fn quote_non_finite(text: &str) -> String {
+    let mut quoted = text.to_owned();
+    for word in ["NaN", "Infinity", "-Infinity"] {
+        for separator in ["\": ", "\":"] {
+            quoted = quoted.replace(
+                &format!("{separator}{word}"),
+                &format!("{separator}\"{word}\""),
+            );
+        }
+    }
+    quoted
+}
+
+fn quantity(value: &serde_json::Value) -> anyhow::Result<f64> {
+    let number = value
+        .as_f64()
+        .filter(|number| (0.0..=LARGEST_NUMBER).contains(number));
+    number.with_context(|| format!("expected a number from 0 to {LARGEST_NUMBER:e}, not {value}"))
+}
+
+impl Report {
+    fn table(&self, graph: &Graph) -> String {
+        let mut table = Table::new();
+        table
+            .load_style(presets::NOTHING)
+            .set_header(["MASTER", "LOAD", "CAPACITY", "MEMBERS"]);
+        for Domain { master, members } in &self.domains {
+            let capacity = graph
+                .node(*master)
+                .expect("a master is a node of its graph")
+                .capacity;
+            table.add_row([
+                master.to_string(),
+                format!("{:.3}", graph.load_of(members.iter().copied())),
+                format!("{capacity:.3}"),
+                members
+                    .iter()
+                    .map(NodeId::to_string)
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            ]);
+        }
+        for column in table.column_iter_mut() {
+            column.set_padding((0, 2));
+        }
+        let Measures { t_max, o_avg } = self.measures;
+        format!(
+            "{}\n\nTmax {t_max:.3} ms\nOavg {o_avg:.3} packet-hops/ms",
+            table.trim_fmt()
+        )
+    }
+}
