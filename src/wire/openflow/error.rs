@@ -1,0 +1,158 @@
+//! The ERROR message.
+
+use std::fmt;
+
+use super::bytes::{Put, Reader};
+use super::{DecodeError, Header, Text};
+
+/// An error's type and code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ErrorCode {
+    pub kind: u16,
+    pub code: u16,
+}
+
+macro_rules! error_codes {
+    ($($name:ident = ($kind:literal, $code:literal) $meaning:literal,)*) => {
+        impl ErrorCode {
+            $(#[doc = $meaning] pub const $name: Self = Self { kind: $kind, code: $code };)*
+
+            fn meaning(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$name => Some($meaning),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+error_codes! {
+    HELLO_INCOMPATIBLE = (0, 0) "no common version",
+    HELLO_DENIED = (0, 1) "permission denied",
+    BAD_VERSION = (1, 0) "not the negotiated version",
+    BAD_TYPE = (1, 1) "unsupported message type",
+    BAD_MULTIPART = (1, 2) "unsupported multipart type",
+    BAD_EXPERIMENTER = (1, 3) "unknown experimenter",
+    BAD_EXPERIMENTER_TYPE = (1, 4) "unknown experimenter message",
+    REQUEST_DENIED = (1, 5) "permission denied",
+    BAD_LENGTH = (1, 6) "wrong length",
+    BUFFER_UNKNOWN = (1, 8) "no such buffer",
+    BAD_TABLE = (1, 9) "no such table",
+    IS_SLAVE = (1, 10) "the controller is a slave",
+    BAD_PORT = (1, 11) "invalid port",
+    BAD_PACKET = (1, 12) "invalid packet",
+    BAD_ACTION_TYPE = (2, 0) "unsupported action",
+    BAD_OUT_PORT = (2, 4) "invalid output port",
+    BAD_ACTION_ARGUMENT = (2, 5) "invalid action argument",
+    BAD_OUT_GROUP = (2, 9) "no such group",
+    MATCH_INCONSISTENT = (2, 10) "the action does not suit the match",
+    BAD_SET_TYPE = (2, 13) "the field cannot be set",
+    UNKNOWN_INSTRUCTION = (3, 0) "unknown instruction",
+    UNSUPPORTED_INSTRUCTION = (3, 1) "unsupported instruction",
+    BAD_GOTO_TABLE = (3, 2) "invalid next table",
+    BAD_MATCH_LENGTH = (4, 1) "wrong length in the match",
+    BAD_WILDCARDS = (4, 5) "a value has bits outside its mask",
+    BAD_FIELD = (4, 6) "unsupported field",
+    BAD_PREREQUISITE = (4, 9) "a field's prerequisite is missing",
+    DUPLICATE_FIELD = (4, 10) "a field appears twice",
+    TABLE_FULL = (5, 1) "the table is full",
+    BAD_FLOW_TABLE = (5, 2) "no such table",
+    OVERLAP = (5, 3) "the flow overlaps another",
+    FLOW_MOD_DENIED = (5, 4) "permission denied",
+    BAD_FLOW_COMMAND = (5, 6) "unknown command",
+    ROLE_STALE = (11, 0) "the generation id is stale",
+    ROLE_UNSUPPORTED = (11, 1) "roles are not supported",
+    BAD_ROLE = (11, 2) "invalid role",
+    BAD_BUNDLE_ID = (17, 2) "no such bundle",
+    BUNDLE_EXISTS = (17, 3) "the bundle already exists",
+    BUNDLE_CLOSED = (17, 4) "the bundle is closed",
+    BUNDLE_MESSAGE_FAILED = (17, 13) "a message in the bundle failed",
+}
+
+const KIND_NAMES: [&str; 18] = [
+    "HELLO_FAILED",
+    "BAD_REQUEST",
+    "BAD_ACTION",
+    "BAD_INSTRUCTION",
+    "BAD_MATCH",
+    "FLOW_MOD_FAILED",
+    "GROUP_MOD_FAILED",
+    "PORT_MOD_FAILED",
+    "TABLE_MOD_FAILED",
+    "QUEUE_OP_FAILED",
+    "SWITCH_CONFIG_FAILED",
+    "ROLE_REQUEST_FAILED",
+    "METER_MOD_FAILED",
+    "TABLE_FEATURES_FAILED",
+    "BAD_PROPERTY",
+    "ASYNC_CONFIG_FAILED",
+    "FLOW_MONITOR_FAILED",
+    "BUNDLE_FAILED",
+];
+
+impl ErrorCode {
+    pub const fn is_hello_failed(self) -> bool {
+        self.kind == Self::HELLO_INCOMPATIBLE.kind
+    }
+}
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = KIND_NAMES.get(usize::from(self.kind)).unwrap_or(&"error");
+        write!(f, "{name} ({}, {})", self.kind, self.code)?;
+        self.meaning()
+            .map_or(Ok(()), |meaning| write!(f, ": {meaning}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ErrorMessage<'a> {
+    pub code: ErrorCode,
+    /// Text for HELLO_FAILED, and otherwise the start of the refused request.
+    pub data: &'a [u8],
+}
+
+impl<'a> ErrorMessage<'a> {
+    /// Refuses `request`, quoting the 64 bytes that the specification asks for.
+    pub fn refusing(code: ErrorCode, request: &'a [u8]) -> Self {
+        Self {
+            code,
+            data: &request[..request.len().min(64)],
+        }
+    }
+
+    /// The header of the request that was refused.
+    pub fn request(&self) -> Option<Header> {
+        let quotes_request = !self.code.is_hello_failed() && self.code.kind != u16::MAX;
+        Header::decode(self.data).ok().filter(|_| quotes_request)
+    }
+
+    pub(super) fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        let code = ErrorCode {
+            kind: reader.u16()?,
+            code: reader.u16()?,
+        };
+        Ok(Self {
+            code,
+            data: reader.rest(),
+        })
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        out.u16(self.code.kind).u16(self.code.code).bytes(self.data);
+    }
+}
+
+impl fmt::Display for ErrorMessage<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.code.fmt(f)?;
+        match self.request() {
+            Some(request) => write!(f, ", in answer to {}", request.kind),
+            None if self.code.is_hello_failed() && !self.data.is_empty() => {
+                write!(f, ": {:?}", Text(self.data))
+            }
+            None => Ok(()),
+        }
+    }
+}
