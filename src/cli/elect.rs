@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use comfy_table::{Table, presets};
 use serde::{Deserialize, Serialize};
 
 use crate::election::{self, Domain, GATE_DIVISOR, Graph, Measures, Node, NodeId};
@@ -154,33 +153,19 @@ fn quantity(value: &serde_json::Value) -> anyhow::Result<f64> {
 
 impl Report {
     fn table(&self, graph: &Graph) -> String {
-        let mut table = Table::new();
-        table
-            .load_style(presets::NOTHING)
-            .set_header(["MASTER", "LOAD", "CAPACITY", "MEMBERS"]);
-        for Domain { master, members } in &self.domains {
-            let capacity = graph
+        let rows = self.domains.iter().map(|Domain { master, members }| {
+            let node = graph
                 .node(*master)
-                .expect("a master is a node of its graph")
-                .capacity;
-            table.add_row([
+                .expect("a master is a node of its graph");
+            [
                 master.to_string(),
                 format!("{:.3}", graph.load_of(members.iter().copied())),
-                format!("{capacity:.3}"),
-                members
-                    .iter()
-                    .map(NodeId::to_string)
-                    .collect::<Vec<_>>()
-                    .join(" "),
-            ]);
-        }
-        for column in table.column_iter_mut() {
-            column.set_padding((0, 2));
-        }
+                format!("{:.3}", node.capacity),
+                super::spaced(members),
+            ]
+        });
+        let table = super::table(["MASTER", "LOAD", "CAPACITY", "MEMBERS"], rows);
         let Measures { t_max, o_avg } = self.measures;
-        format!(
-            "{}\n\nTmax {t_max:.3} ms\nOavg {o_avg:.3} packet-hops/ms",
-            table.trim_fmt()
-        )
+        format!("{table}\n\nTmax {t_max:.3} ms\nOavg {o_avg:.3} packet-hops/ms")
     }
 }

@@ -1,11 +1,14 @@
 //! The commands, and what they print.
 
+mod check;
 mod elect;
+mod init;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use comfy_table::{Table, presets};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -16,6 +19,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print a fleet file to start from
+    Init(init::Args),
+    /// Say what a fleet file means, or what is wrong with it
+    Check(check::Args),
     /// Run one election offline, on a graph read from a JSON file
     Elect(elect::Args),
 }
@@ -23,6 +30,8 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Init(args) => init::run(&args),
+            Self::Check(args) => check::run(&args),
             Self::Elect(args) => elect::run(&args),
         }
     }
@@ -49,4 +58,22 @@ fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Aligned columns with no borders, which `awk` and `grep` can read too.
+fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_header(header)
+        .add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+fn spaced(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    items.join(" ")
 }

@@ -1,0 +1,168 @@
+//! The fleet file, which every node shares. `docs/configuration.md` is its reference.
+
+mod address;
+mod key;
+mod parse;
+mod section;
+mod warning;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use key::Key;
+pub use warning::Warning;
+
+use crate::election::NodeId;
+use crate::wire::openflow::Dpid;
+
+pub const DEFAULT_ECHO_INTERVAL: Duration = Duration::from_millis(30);
+pub const DEFAULT_ECHO_MISSES: u32 = 3;
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+/// A fleet file, checked, with its host names resolved and its key read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fleet {
+    pub election: Election,
+    pub echo_interval: Duration,
+    pub echo_misses: u32,
+    /// Absent only if every peer address is loopback.
+    pub key: Option<Key>,
+    /// In order of id, and never empty.
+    pub nodes: Vec<NodeConfig>,
+}
+
+/// How lost nodes choose a master.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Election {
+    #[default]
+    Dcne,
+}
+
+impl Election {
+    const ALL: [Self; 1] = [Self::Dcne];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Dcne => "dcne",
+        }
+    }
+}
+
+/// One `[[node]]` table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeConfig {
+    pub id: NodeId,
+    /// The node's own switch.
+    pub switch: Option<Dpid>,
+    pub openflow: SocketAddr,
+    pub peer: SocketAddr,
+    pub http: Option<SocketAddr>,
+    pub capacity: Capacity,
+    /// The list as written. [`Fleet::neighbours`] gives what follows from all the lists.
+    pub listed_neighbours: Option<Vec<NodeId>>,
+    /// Where the node's own switch listens.
+    pub dial: Option<SocketAddr>,
+}
+
+/// C(v): how many PACKET_INs a node's controller can answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Capacity {
+    /// Measured at start.
+    #[default]
+    Auto,
+    PerSecond(f64),
+}
+
+/// Why a fleet file was refused.
+#[derive(Debug, thiserror::Error)]
+pub enum FleetError {
+    #[error("cannot read {}: {reason}", path.display())]
+    Unreadable { path: PathBuf, reason: io::Error },
+    #[error("{}: line {line}: {message}", path.display())]
+    Invalid {
+        path: PathBuf,
+        line: usize,
+        message: String,
+    },
+}
+
+/// What is wrong with the text, and at which byte.
+struct Mistake {
+    offset: usize,
+    message: String,
+}
+
+impl Fleet {
+    /// Blocks while it reads the files and resolves host names.
+    pub fn load(path: &Path) -> Result<Self, FleetError> {
+        let bytes = read_at_most(path, LARGEST_FILE).map_err(|reason| FleetError::Unreadable {
+            path: path.to_owned(),
+            reason,
+        })?;
+        Self::parse(&bytes, path).map_err(|Mistake { offset, message }| FleetError::Invalid {
+            path: path.to_owned(),
+            line: line_at(&bytes, offset),
+            message,
+        })
+    }
+
+    fn parse(bytes: &[u8], path: &Path) -> Result<Self, Mistake> {
+        let text = str::from_utf8(bytes).map_err(|error| Mistake {
+            offset: error.valid_up_to(),
+            message: "this is not UTF-8 text; save the file as UTF-8".to_owned(),
+        })?;
+        parse::fleet(text, path.parent().unwrap_or(path))
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&NodeConfig> {
+        self.nodes.iter().find(|node| node.id == id)
+    }
+
+    /// The nodes that `id` exchanges hellos with, in order of id. Two nodes are neighbours if
+    /// either lists the other, or if neither has a list, so a link need be written only once.
+    pub fn neighbours(&self, id: NodeId) -> Vec<NodeId> {
+        let Some(node) = self.node(id) else {
+            return Vec::new();
+        };
+        let linked = self
+            .nodes
+            .iter()
+            .filter(|other| node.is_neighbour_of(other));
+        linked.map(|other| other.id).collect()
+    }
+}
+
+impl NodeConfig {
+    fn is_neighbour_of(&self, other: &Self) -> bool {
+        let neither_lists = self.listed_neighbours.is_none() && other.listed_neighbours.is_none();
+        self.id != other.id && (neither_lists || self.lists(other.id) || other.lists(self.id))
+    }
+
+    fn lists(&self, id: NodeId) -> bool {
+        self.listed_neighbours
+            .as_ref()
+            .is_some_and(|list| list.contains(&id))
+    }
+}
+
+/// Counts what it reads rather than ask for the size, which a pipe or a device does not have.
+fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        let reason = format!("it is larger than {} KiB", limit / 1024);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
+    }
+    Ok(bytes)
+}
+
+fn line_at(text: &[u8], offset: usize) -> usize {
+    1 + text
+        .iter()
+        .take(offset)
+        .filter(|&&byte| byte == b'\n')
+        .count()
+}

@@ -1,0 +1,292 @@
+//! From a fleet file's text to a [`Fleet`], stopping at the first mistake.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::time::Duration;
+
+use toml::de::DeTable;
+
+use super::address::{self, Listener};
+use super::section::{Field, Schema, Section};
+use super::{
+    Capacity, DEFAULT_ECHO_INTERVAL, DEFAULT_ECHO_MISSES, Election, Fleet, Key, Mistake,
+    NodeConfig, key,
+};
+use crate::election::NodeId;
+use crate::wire::openflow::Dpid;
+
+const TOP: Schema = Schema {
+    place: "at the top level",
+    keys: &["cluster", "node"],
+};
+const CLUSTER: Schema = Schema {
+    place: "under [cluster]",
+    keys: &["election", "echo_interval", "echo_misses", "key_file"],
+};
+const NODE: Schema = Schema {
+    place: "under [[node]]",
+    keys: &[
+        "id",
+        "switch",
+        "openflow",
+        "peer",
+        "http",
+        "capacity",
+        "neighbours",
+        "dial",
+    ],
+};
+
+const ECHO_INTERVALS: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(60);
+const ECHO_MISSES: RangeInclusive<u16> = 1..=100;
+const CAPACITIES: RangeInclusive<f64> = 1.0..=1e9;
+
+/// `directory` is where a relative `key_file` is looked for.
+pub(super) fn fleet(text: &str, directory: &Path) -> Result<Fleet, Mistake> {
+    let document = DeTable::parse(text).map_err(|error| syntax_mistake(text, &error))?;
+    let top = Section {
+        text,
+        table: document.get_ref(),
+        offset: 0,
+        prefix: String::new(),
+    };
+    top.check_keys(&TOP, &[&CLUSTER, &NODE])?;
+
+    let cluster = top
+        .get("cluster")
+        .map(|field| field.table("one [cluster] table"))
+        .transpose()?;
+    if let Some(cluster) = &cluster {
+        cluster.check_keys(&CLUSTER, &[&NODE])?;
+    }
+    let setting = |key| cluster.as_ref()?.get(key);
+    let election = setting("election").map_or(Ok(Election::default()), election)?;
+    let echo_interval =
+        setting("echo_interval").map_or(Ok(DEFAULT_ECHO_INTERVAL), echo_interval)?;
+    let echo_misses = setting("echo_misses").map_or(Ok(DEFAULT_ECHO_MISSES), echo_misses)?;
+    let read_key = |field: Field| field.string_with(|name| Key::read(&directory.join(name)));
+    let key = setting("key_file").map(read_key).transpose()?;
+
+    let sections = node_sections(&top)?;
+    let mut nodes = Vec::new();
+    let mut taken = Taken::default();
+    for (id, section) in &sections {
+        let node = node(*id, section)?;
+        taken.claim(&node, section)?;
+        nodes.push(node);
+    }
+    for (node, (_, section)) in nodes.iter().zip(&sections) {
+        check_neighbours(node.id, section, &taken)?;
+        if key.is_none() && !node.peer.ip().is_loopback() {
+            return Err(section.require("peer")?.mistake(format!(
+                "{} is not loopback, so [cluster] needs a key_file; {}",
+                node.peer,
+                key::HOW_TO_MAKE
+            )));
+        }
+    }
+    nodes.sort_by_key(|node| node.id);
+    Ok(Fleet {
+        election,
+        echo_interval,
+        echo_misses,
+        key,
+        nodes,
+    })
+}
+
+/// Does not quote the line: the file may be the key, given by mistake.
+fn syntax_mistake(text: &str, error: &toml::de::Error) -> Mistake {
+    let span = error.span().unwrap_or_default();
+    let message = match (error.message(), text.get(span.clone())) {
+        ("duplicate key", Some(key)) => format!("`{key}` is given twice"),
+        (message, _) => format!("not valid TOML: {message}"),
+    };
+    Mistake {
+        offset: span.start,
+        message,
+    }
+}
+
+fn election(field: Field) -> Result<Election, Mistake> {
+    let name = field.as_str().unwrap_or_default();
+    let known = Election::ALL
+        .into_iter()
+        .find(|known| known.name().eq_ignore_ascii_case(name));
+    let names = Election::ALL.map(|known| format!("{:?}", known.name()));
+    known.ok_or_else(|| field.expected(&names.join(" or ")))
+}
+
+fn echo_interval(field: Field) -> Result<Duration, Mistake> {
+    field
+        .as_str()
+        .and_then(|text| humantime::parse_duration(text).ok())
+        .filter(|interval| ECHO_INTERVALS.contains(interval))
+        .ok_or_else(|| field.expected("a time with its unit, from \"1ms\" to \"60s\""))
+}
+
+fn echo_misses(field: Field) -> Result<u32, Mistake> {
+    field.whole_number(ECHO_MISSES).map(u32::from)
+}
+
+/// Each `[[node]]` table with its id, which its other mistakes then name.
+fn node_sections<'a>(top: &'a Section<'a>) -> Result<Vec<(NodeId, Section<'a>)>, Mistake> {
+    const EXPECTED: &str = "a [[node]] table for each node";
+
+    let mut sections = Vec::new();
+    for field in top
+        .get("node")
+        .map_or(Ok(Vec::new()), |field| field.elements(EXPECTED))?
+    {
+        let mut section = field.table(EXPECTED)?;
+        section.check_keys(&NODE, &[&CLUSTER])?;
+        let id = node_id(section.require("id")?)?;
+        section.prefix = format!("node {id}: ");
+        sections.push((id, section));
+    }
+    if sections.is_empty() {
+        let message = "there is no [[node]]; `greylag init --nodes 3` prints a file to start from";
+        return Err(Mistake {
+            offset: 0,
+            message: message.to_owned(),
+        });
+    }
+    Ok(sections)
+}
+
+fn node(id: NodeId, section: &Section) -> Result<NodeConfig, Mistake> {
+    let optional_address = |key, read: fn(&str) -> _| {
+        section
+            .get(key)
+            .map(|field| field.string_with(read))
+            .transpose()
+    };
+    let node_ids = |field| neighbour_fields(field)?.into_iter().map(node_id).collect();
+    Ok(NodeConfig {
+        id,
+        switch: section.get("switch").map(dpid).transpose()?,
+        openflow: section.require("openflow")?.string_with(address::resolve)?,
+        peer: section
+            .require("peer")?
+            .string_with(address::resolve_reachable)?,
+        http: optional_address("http", address::resolve)?,
+        capacity: section
+            .get("capacity")
+            .map_or(Ok(Capacity::Auto), capacity)?,
+        listed_neighbours: section.get("neighbours").map(node_ids).transpose()?,
+        dial: optional_address("dial", address::resolve_dial)?,
+    })
+}
+
+fn node_id(field: Field) -> Result<NodeId, Mistake> {
+    field.whole_number(1..=u16::MAX).map(NodeId)
+}
+
+fn dpid(field: Field) -> Result<Dpid, Mistake> {
+    match field.as_str() {
+        Some(text) => text.parse().map_err(|error| field.mistake(error)),
+        None => field
+            .as_u64()
+            .map(Dpid)
+            .ok_or_else(|| field.expected("a dpid, such as \"0x1\"")),
+    }
+}
+
+fn capacity(field: Field) -> Result<Capacity, Mistake> {
+    if field
+        .as_str()
+        .is_some_and(|text| text.eq_ignore_ascii_case("auto"))
+    {
+        return Ok(Capacity::Auto);
+    }
+    let rate = field.as_f64().filter(|rate| CAPACITIES.contains(rate));
+    rate.map(Capacity::PerSecond)
+        .ok_or_else(|| field.expected("\"auto\" or a number of PACKET_INs a second, from 1 to 1e9"))
+}
+
+fn neighbour_fields(field: Field) -> Result<Vec<Field>, Mistake> {
+    field.elements("a list of ids, such as [2, 3]")
+}
+
+fn check_neighbours(id: NodeId, section: &Section, taken: &Taken) -> Result<(), Mistake> {
+    for field in section
+        .get("neighbours")
+        .map_or(Ok(Vec::new()), neighbour_fields)?
+    {
+        let neighbour = node_id(field)?;
+        if neighbour == id {
+            return Err(field.mistake("a node cannot be its own neighbour"));
+        }
+        if !taken.ids.contains_key(&neighbour) {
+            return Err(field.mistake(format!("there is no node {neighbour}")));
+        }
+    }
+    Ok(())
+}
+
+/// What only one node may have, and where the node that has it said so.
+#[derive(Default)]
+struct Taken<'a> {
+    ids: BTreeMap<NodeId, Field<'a>>,
+    switches: HashMap<Dpid, (NodeId, Field<'a>)>,
+    ports: HashMap<u16, Vec<(Listener, NodeId, Field<'a>)>>,
+}
+
+impl<'a> Taken<'a> {
+    fn claim(&mut self, node: &NodeConfig, section: &'a Section<'a>) -> Result<(), Mistake> {
+        let field = section.require("id")?;
+        if let Some(first) = self.ids.insert(node.id, field) {
+            return Err(field.mistake(format!(
+                "{} is already used on line {}",
+                node.id,
+                first.line()
+            )));
+        }
+        if let Some((dpid, field)) = node.switch.zip(section.get("switch"))
+            && let Some((owner, first)) = self.switches.insert(dpid, (node.id, field))
+        {
+            let line = first.line();
+            return Err(field.mistake(format!(
+                "dpid {dpid} is already node {owner}'s, on line {line}"
+            )));
+        }
+        // The switch listens on `dial`, so that port is as taken as the controller's own.
+        let addresses = [
+            ("openflow", Some(node.openflow)),
+            ("peer", Some(node.peer)),
+            ("http", node.http),
+            ("dial", node.dial),
+        ];
+        for (key, address) in addresses {
+            if let Some((address, field)) = address.zip(section.get(key)) {
+                self.listen(
+                    Listener {
+                        address,
+                        machine: node.peer.ip(),
+                    },
+                    node.id,
+                    field,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn listen(&mut self, listener: Listener, id: NodeId, field: Field<'a>) -> Result<(), Mistake> {
+        let on_port = self.ports.entry(listener.address.port()).or_default();
+        if let Some((_, owner, first)) = on_port
+            .iter()
+            .find(|(other, ..)| other.clashes_with(listener))
+        {
+            return Err(field.mistake(format!(
+                "{} is already taken by node {owner}'s {}, on line {}",
+                listener.address,
+                first.key,
+                first.line()
+            )));
+        }
+        on_port.push((listener, id, field));
+        Ok(())
+    }
+}

@@ -1,0 +1,398 @@
+//! The fleet file: what it accepts, and how it refuses the rest.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use greylag::daemon::fleet::{Capacity, Election, Fleet, NodeConfig, Warning};
+use greylag::election::NodeId;
+use greylag::wire::openflow::Dpid;
+use proptest::prelude::*;
+
+const KEY: &str = "sixteen bytes ok";
+
+const PAIR: &str = r#"[cluster]
+key_file = "cluster.key"
+echo_interval = "50ms"
+echo_misses = 4
+
+[[node]]
+id = 1
+switch = 26
+openflow = "127.0.0.1:6701"
+peer = "127.0.0.1:7701"
+http = "127.0.0.1:9701"
+capacity = 25000
+neighbours = [2]
+dial = "tcp:127.0.0.1:6801"
+
+[[node]]
+id = 2
+openflow = "127.0.0.1:6702"
+peer = "127.0.0.1:7702"
+"#;
+
+fn load_with_key(text: impl AsRef<[u8]>, key: &str) -> Result<Fleet, String> {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("fleet.toml");
+    fs::write(&path, text).unwrap();
+    fs::write(directory.path().join("cluster.key"), key).unwrap();
+    Fleet::load(&path).map_err(|error| error.to_string())
+}
+
+fn load(text: impl AsRef<[u8]>) -> Result<Fleet, String> {
+    load_with_key(text, KEY)
+}
+
+#[track_caller]
+fn edited(from: &str, to: &str) -> Result<Fleet, String> {
+    assert!(PAIR.contains(from), "{from}");
+    load(PAIR.replacen(from, to, 1))
+}
+
+#[track_caller]
+fn assert_refused(result: Result<Fleet, String>, expected: &str) {
+    let error = result.expect_err(expected);
+    assert!(error.contains(expected), "{error}\nlacks: {expected}");
+}
+
+/// A fleet whose nodes, numbered from 1, have these peer hosts and further lines.
+fn machines(nodes: &[(&str, &str)]) -> Result<Fleet, String> {
+    let tables = (1..).zip(nodes).map(|(id, (host, lines))| {
+        format!(
+            "[[node]]\nid = {id}\nopenflow = '127.0.0.1:{}'\npeer = '{host}:{}'\n{lines}\n",
+            6700 + id,
+            7700 + id
+        )
+    });
+    load("cluster.key_file = 'cluster.key'\n".to_owned() + &tables.collect::<String>())
+}
+
+#[test]
+fn every_key_is_read() {
+    let fleet = load(PAIR).unwrap();
+    assert_eq!(
+        (fleet.echo_interval, fleet.echo_misses),
+        (Duration::from_millis(50), 4)
+    );
+    assert_eq!(fleet.key.as_ref().unwrap().as_bytes(), KEY.as_bytes());
+    let expected = NodeConfig {
+        id: NodeId(1),
+        switch: Some(Dpid(26)),
+        openflow: "127.0.0.1:6701".parse().unwrap(),
+        peer: "127.0.0.1:7701".parse().unwrap(),
+        http: "127.0.0.1:9701".parse().ok(),
+        capacity: Capacity::PerSecond(25_000.0),
+        listed_neighbours: Some(vec![NodeId(2)]),
+        dial: "127.0.0.1:6801".parse().ok(),
+    };
+    assert_eq!(fleet.node(NodeId(1)), Some(&expected));
+}
+
+#[test]
+fn only_the_id_and_two_addresses_are_required() {
+    let fleet = load("[[node]]\nid = 7\nopenflow = '[::]:6653'\npeer = '[::1]:7653'").unwrap();
+    assert_eq!((fleet.election, &fleet.key), (Election::Dcne, &None));
+    assert_eq!(
+        (fleet.echo_interval, fleet.echo_misses),
+        (Duration::from_millis(30), 3)
+    );
+    let node = &fleet.nodes[0];
+    assert_eq!(
+        (node.switch, node.http, node.capacity),
+        (None, None, Capacity::Auto)
+    );
+    assert_eq!(node.peer.to_string(), "[::1]:7653");
+}
+
+#[test]
+fn other_spellings_mean_the_same() {
+    for (usual, other) in [
+        ("25000", "2.5e4"),
+        ("25000", "25_000"),
+        ("25000", "+25_000.0"),
+        ("26", "0x1a"),
+        ("26", "'26'"),
+        ("26", "'0x1A'"),
+        ("26", "'000000000000001a'"),
+        ("26", "'00:00:00:00:00:00:00:1a'"),
+        ("50ms", "0.05s"),
+        ("50ms", "50 ms"),
+        ("127.0.0.1:7701", "localhost:7701"),
+        ("127.0.0.1:7701", "[::ffff:127.0.0.1]:7701"),
+        ("tcp:127.0.0.1", "tcp:localhost"),
+        ("[cluster]", "[cluster]\nelection = 'dcne'"),
+    ] {
+        assert_eq!(edited(usual, other), Ok(load(PAIR).unwrap()), "{other}");
+    }
+    assert_eq!(
+        load(format!("\u{feff}{}", PAIR.replace('\n', "\r\n"))),
+        load(PAIR)
+    );
+    assert_eq!(
+        edited("25000", "'auto'").unwrap().nodes[0].capacity,
+        Capacity::Auto
+    );
+    assert_eq!(
+        edited("26", "0xffffffffffffffff").unwrap().nodes[0].switch,
+        Some(Dpid(u64::MAX))
+    );
+}
+
+#[test]
+fn mistakes_are_refused_by_name_and_line() {
+    for (right, wrong, error) in [
+        (
+            "neighbours",
+            "neighbors",
+            "line 13: unknown key `neighbors` under [[node]]; the nearest is `neighbours`",
+        ),
+        (
+            "[cluster]",
+            "[clustre]",
+            "line 1: unknown key `clustre` at the top level; the nearest is `cluster`",
+        ),
+        (
+            "[cluster]",
+            "",
+            "line 2: unknown key `key_file` at the top level; it belongs under [cluster]",
+        ),
+        (
+            "id = 2",
+            "ID = 2",
+            "line 17: unknown key `ID` under [[node]]; the nearest is `id`",
+        ),
+        ("id = 2", "", "line 16: `id` is missing"),
+        ("id = 2", "id = 2\nid = 3", "line 18: `id` is given twice"),
+        (
+            "id = 2",
+            "id = 1",
+            "line 17: node 1: id: 1 is already used on line 7",
+        ),
+        (
+            "id = 2",
+            "id = 0",
+            "line 17: id: expected a whole number from 1 to 65535, not 0",
+        ),
+        ("id = 2", "id = 65536", "line 17: id: expected"),
+        ("id = 2", "id = 2.5", "line 17: id: expected"),
+        (
+            "id = 2",
+            "id = 2\nswitch = '0x1a'",
+            "line 18: node 2: switch: dpid 000000000000001a is already node 1's, on line 8",
+        ),
+        ("26", "'s1'", "line 8: node 1: switch: \"s1\" is not"),
+        ("26", "-1", "line 8: node 1: switch: expected"),
+        (
+            "peer = \"127.0.0.1:7702\"",
+            "",
+            "line 16: node 2: `peer` is missing",
+        ),
+        (
+            "6702",
+            "9701",
+            "line 18: node 2: openflow: 127.0.0.1:9701 is already taken by node 1's http, on line 11",
+        ),
+        (
+            "127.0.0.1:6702",
+            "0.0.0.0:6701",
+            "line 18: node 2: openflow: 0.0.0.0:6701 is already taken",
+        ),
+        (
+            "127.0.0.1:6702",
+            "[::]:6701",
+            "line 18: node 2: openflow: [::]:6701 is already taken",
+        ),
+        (
+            "6801",
+            "7701",
+            "line 14: node 1: dial: 127.0.0.1:7701 is already taken by node 1's peer",
+        ),
+        (
+            "127.0.0.1:7702",
+            "0.0.0.0:7702",
+            "line 19: node 2: peer: other nodes cannot connect to 0.0.0.0",
+        ),
+        (
+            "127.0.0.1:7702",
+            "[::]:7702",
+            "line 19: node 2: peer: other nodes cannot connect to ::",
+        ),
+        (
+            "127.0.0.1:7702",
+            "127.0.0.1",
+            "line 19: node 2: peer: expected HOST:PORT",
+        ),
+        (
+            "127.0.0.1:7702",
+            "::1:7702",
+            "line 19: node 2: peer: expected HOST:PORT",
+        ),
+        (
+            "127.0.0.1:7702",
+            "127.0.1:7702",
+            "\"127.0.1\" is not an IPv4 address",
+        ),
+        ("7702", "0", "line 19: node 2: peer: the port"),
+        ("7702", "70000", "line 19: node 2: peer: the port"),
+        (
+            "tcp:",
+            "ptcp:",
+            "line 14: node 1: dial: expected \"tcp:HOST:PORT\"",
+        ),
+        (
+            "[2]",
+            "[2,\n9]",
+            "line 14: node 1: neighbours: there is no node 9",
+        ),
+        (
+            "[2]",
+            "[1]",
+            "line 13: node 1: neighbours: a node cannot be its own neighbour",
+        ),
+        ("[2]", "2", "line 13: node 1: neighbours: expected a list"),
+        ("25000", "0", "line 12: node 1: capacity: expected"),
+        ("25000", "nan", "line 12: node 1: capacity: expected"),
+        (
+            "\"50ms\"",
+            "50",
+            "line 3: echo_interval: expected a time with its unit",
+        ),
+        ("50ms", "0ms", "line 3: echo_interval"),
+        ("50ms", "50m", "line 3: echo_interval"),
+        ("\"50ms\"", "50ms", "line 3: not valid TOML"),
+        ("misses = 4", "misses = 0", "line 4: echo_misses"),
+        (
+            "[cluster]",
+            "[cluster]\nelection = 'raft'",
+            "line 2: election: expected \"dcne\"",
+        ),
+        ("cluster.key", "absent.key", "line 2: key_file: cannot read"),
+        (PAIR, "", "there is no [[node]]"),
+        (
+            PAIR,
+            "[node]\nid = 1",
+            "line 1: node: expected a [[node]] table for each node",
+        ),
+    ] {
+        assert_refused(edited(right, wrong), error);
+    }
+    assert_refused(load(b"\n# caf\xe9"), "line 2: this is not UTF-8");
+    assert_refused(
+        load(PAIR.to_owned() + &"#".repeat(1 << 20)),
+        "larger than 1024 KiB",
+    );
+}
+
+#[test]
+fn machines_may_repeat_ports_and_local_addresses() {
+    let node = |id, http| {
+        format!(
+            "[[node]]\nid = {id}\nopenflow = '127.0.0.1:6653'\npeer = '192.0.2.{id}:7653'\n\
+             http = '{http}:9653'\ndial = 'tcp:127.0.0.1:6654'\n"
+        )
+    };
+    let keyed = |http| {
+        load(format!(
+            "cluster.key_file = 'cluster.key'\n{}{}",
+            node(1, http),
+            node(2, http)
+        ))
+    };
+    assert_eq!(keyed("0.0.0.0").unwrap().warnings(), []);
+    assert_refused(
+        keyed("192.0.2.1"),
+        "node 2: http: 192.0.2.1:9653 is already taken by node 1's http",
+    );
+    assert_refused(
+        load(node(1, "127.0.0.1")),
+        "line 4: node 1: peer: 192.0.2.1:7653 is not loopback, so [cluster] needs a key_file",
+    );
+}
+
+#[test]
+fn the_key_is_trimmed_long_enough_and_never_shown() {
+    let fleet = load_with_key(PAIR, &format!("\u{feff} {KEY}\r\n")).unwrap();
+    assert_eq!(fleet.key.as_ref().unwrap().as_bytes(), KEY.as_bytes());
+    assert_eq!(format!("{:?}", fleet.key), "Some(Key(..))");
+    assert_refused(
+        load_with_key(PAIR, &format!("{}\n\n", &KEY[1..])),
+        "shorter than 16 bytes",
+    );
+    assert!(!load(KEY).unwrap_err().contains("sixteen"));
+}
+
+#[test]
+fn a_list_narrows_a_nodes_neighbours_and_a_link_is_written_once() {
+    let neighbours = |lines: [&str; 3]| {
+        let fleet = machines(&lines.map(|line| ("127.0.0.1", line))).unwrap();
+        [1, 2, 3].map(|id| {
+            fleet
+                .neighbours(NodeId(id))
+                .iter()
+                .map(|id| id.0)
+                .collect::<Vec<_>>()
+        })
+    };
+    assert_eq!(neighbours(["", "", ""]), [[2, 3], [1, 3], [1, 2]]);
+    let line = [vec![2], vec![1, 3], vec![2]];
+    assert_eq!(neighbours(["", "", "neighbours = [2]"]), line);
+    assert_eq!(
+        neighbours(["neighbours = [2]", "neighbours = [3]", ""]),
+        line
+    );
+    assert_eq!(
+        neighbours(["neighbours = []", "", ""]),
+        [vec![], vec![3], vec![2]]
+    );
+}
+
+#[test]
+fn nodes_that_cannot_hear_each_other_draw_a_warning() {
+    let warnings = |second| machines(&[("127.0.0.1", ""), second]).unwrap().warnings();
+    let (one, two) = (NodeId(1), NodeId(2));
+    assert_eq!(warnings(("127.0.0.2", "")), []);
+    assert_eq!(
+        warnings(("127.0.0.1", "neighbours = []")),
+        [Warning::Disconnected(one, two)]
+    );
+    assert_eq!(warnings(("[::1]", "")), [Warning::MixedFamilies(one, two)]);
+    assert_eq!(
+        warnings(("192.0.2.2", "")),
+        [Warning::MixedLoopback(one, two)]
+    );
+}
+
+#[test]
+fn the_shipped_fleet_and_the_references_examples_load() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let shipped = Fleet::load(&root.join("configs/fleet.toml")).unwrap();
+    assert_eq!((shipped.nodes.len(), shipped.warnings()), (3, vec![]));
+
+    let reference = fs::read_to_string(root.join("docs/configuration.md")).unwrap();
+    let examples: Vec<_> = reference.split("```toml").skip(1).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        assert_eq!(
+            load(example.split("```").next().unwrap())
+                .unwrap()
+                .warnings(),
+            []
+        );
+    }
+}
+
+proptest! {
+    #[test]
+    fn any_value_for_a_number_is_read_or_refused_on_its_line(
+        number in prop::sample::select(vec![("misses = 4", 4), ("switch = 26", 8), ("capacity = 25000", 12)]),
+        value in "[-+0-9a-fxin_.:\"é ]{0,20}",
+    ) {
+        let (setting, line) = number;
+        let (key, _) = setting.split_once('=').unwrap();
+        prop_assume!(!value.contains("\"\"\""));
+        if let Err(error) = edited(setting, &format!("{key}= {value}")) {
+            prop_assert!(error.contains(&format!(": line {line}: ")), "{}", error);
+        }
+    }
+}
