@@ -1,1 +1,3 @@
 //! Emulated switches and networks, for tests and drills.
+
+pub mod topology;
