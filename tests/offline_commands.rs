@@ -115,6 +115,11 @@ fn elect_prints_a_table_and_accepts_a_byte_order_mark() {
 }
 
 #[test]
+fn elect_reads_an_id_written_with_a_point() {
+    assert_eq!(elect(&PAIR.replace(": 1,", ": 1.0,")), elect(PAIR));
+}
+
+#[test]
 fn elect_names_what_is_wrong() {
     for (right, wrong, error) in [
         (r#""id": 2"#, r#""id": 1"#, "input: node 1 is listed twice"),
@@ -140,7 +145,8 @@ fn elect_names_what_is_wrong() {
         ),
         (r#""links""#, r#""edges""#, "unknown field `edges`"),
         (PAIR, r#"{"nodes": []}"#, "there are no nodes"),
-        (PAIR, "", "line 1"),
+        (PAIR, "", "not valid JSON"),
+        (r#""id": 2"#, r#""id": 70000"#, "from 0 to 65535, not 70000"),
     ] {
         assert_one_error(
             run_on(&PAIR.replace(right, wrong), &["elect", "input"]),

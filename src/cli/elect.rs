@@ -44,7 +44,7 @@ enum Method {
 )]
 struct Input {
     k: Option<f64>,
-    initiator: Option<NodeId>,
+    initiator: Option<InputId>,
     nodes: Vec<InputNode>,
     #[serde(default)]
     links: Vec<InputLink>,
@@ -53,7 +53,7 @@ struct Input {
 #[derive(Deserialize)]
 #[serde(expecting = "a node, with \"id\", \"l\" and \"C\"")]
 struct InputNode {
-    id: NodeId,
+    id: InputId,
     #[serde(rename = "l")]
     load: serde_json::Value,
     #[serde(rename = "C")]
@@ -63,9 +63,27 @@ struct InputNode {
 #[derive(Deserialize)]
 #[serde(expecting = "a link, with \"a\", \"b\" and \"delay\"")]
 struct InputLink {
-    a: NodeId,
-    b: NodeId,
+    a: InputId,
+    b: InputId,
     delay: serde_json::Value,
+}
+
+/// An id, which a data frame's export may have turned from 1 into 1.0.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "serde_json::Value")]
+struct InputId(NodeId);
+
+impl TryFrom<serde_json::Value> for InputId {
+    type Error = String;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, String> {
+        let exact = value
+            .as_f64()
+            .filter(|&number| f64::from(number as u16) == number);
+        exact
+            .map(|number| Self(NodeId(number as u16)))
+            .ok_or_else(|| format!("a node's id is a whole number from 0 to 65535, not {value}"))
+    }
 }
 
 #[derive(Serialize)]
@@ -79,8 +97,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let in_file = || args.file.display().to_string();
     let input = Input::read(&args.file).with_context(in_file)?;
     let graph = input.graph().with_context(in_file)?;
+    let initiator = input.initiator.map(|InputId(id)| id);
     let domains = match args.election {
-        Method::Dcne => election::dcne(&graph, input.initiator, input.k.unwrap_or(GATE_DIVISOR)),
+        Method::Dcne => election::dcne(&graph, initiator, input.k.unwrap_or(GATE_DIVISOR)),
     };
     let report = Report {
         measures: Measures::of(&graph, &domains),
@@ -97,13 +116,21 @@ impl Input {
     fn read(path: &Path) -> anyhow::Result<Self> {
         let text = fs::read_to_string(path)?;
         let text = text.trim_start_matches('\u{feff}');
-        Ok(serde_json::from_str(&quote_non_finite(text))?)
+        match serde_json::from_str(&quote_non_finite(text)) {
+            Err(error) if !error.is_data() => Err(error).context("not valid JSON"),
+            parsed => Ok(parsed?),
+        }
     }
 
     fn graph(&self) -> anyhow::Result<Graph> {
         ensure!(!self.nodes.is_empty(), "there are no nodes");
         let mut graph = Graph::new();
-        for InputNode { id, load, capacity } in &self.nodes {
+        for InputNode {
+            id: InputId(id),
+            load,
+            capacity,
+        } in &self.nodes
+        {
             ensure!(!graph.contains(*id), "node {id} is listed twice");
             graph.add_node(Node {
                 id: *id,
@@ -112,14 +139,19 @@ impl Input {
                 fitness: 0,
             });
         }
-        for InputLink { a, b, delay } in &self.links {
+        for InputLink {
+            a: InputId(a),
+            b: InputId(b),
+            delay,
+        } in &self.links
+        {
             for end in [a, b] {
                 ensure!(graph.contains(*end), "link {a}-{b}: there is no node {end}");
             }
             let delay = quantity(delay).with_context(|| format!("link {a}-{b}: delay"))?;
             graph.add_link(*a, *b, delay);
         }
-        if let Some(id) = self.initiator {
+        if let Some(InputId(id)) = self.initiator {
             ensure!(graph.contains(id), "initiator: there is no node {id}");
         }
         if let Some(k) = self.k {
