@@ -1,9 +1,16 @@
 //! The ERROR message.
 
 use std::fmt;
+use std::ops::Range;
 
 use super::bytes::{Put, Reader};
-use super::{DecodeError, Header, Text};
+use super::header::ONF;
+use super::{DecodeError, Header, Text, Version};
+
+const BUNDLE_FAILED: u16 = 17;
+const EXPERIMENTER: u16 = 0xffff;
+/// 1.3 reports the bundle errors, in the same order, as these experimenter errors.
+const ONF_BUNDLE_ERRORS: Range<u16> = 2300..2316;
 
 /// An error's type and code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,6 +55,7 @@ error_codes! {
     BAD_OUT_GROUP = (2, 9) "no such group",
     MATCH_INCONSISTENT = (2, 10) "the action does not suit the match",
     BAD_SET_TYPE = (2, 13) "the field cannot be set",
+    BAD_SET_ARGUMENT = (2, 15) "invalid value for the field",
     UNKNOWN_INSTRUCTION = (3, 0) "unknown instruction",
     UNSUPPORTED_INSTRUCTION = (3, 1) "unsupported instruction",
     BAD_GOTO_TABLE = (3, 2) "invalid next table",
@@ -67,6 +75,8 @@ error_codes! {
     BAD_BUNDLE_ID = (17, 2) "no such bundle",
     BUNDLE_EXISTS = (17, 3) "the bundle already exists",
     BUNDLE_CLOSED = (17, 4) "the bundle is closed",
+    BUNDLE_BAD_XID = (17, 9) "a bundled message has another xid",
+    BUNDLE_UNSUPPORTED = (17, 10) "the message cannot be bundled",
     BUNDLE_MESSAGE_FAILED = (17, 13) "a message in the bundle failed",
 }
 
@@ -124,23 +134,33 @@ impl<'a> ErrorMessage<'a> {
 
     /// The header of the request that was refused.
     pub fn request(&self) -> Option<Header> {
-        let quotes_request = !self.code.is_hello_failed() && self.code.kind != u16::MAX;
+        let quotes_request = !self.code.is_hello_failed() && self.code.kind != EXPERIMENTER;
         Header::decode(self.data).ok().filter(|_| quotes_request)
     }
 
-    pub(super) fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-        let code = ErrorCode {
-            kind: reader.u16()?,
-            code: reader.u16()?,
-        };
+    pub(super) fn decode(version: Version, reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        let (mut kind, mut code, mut data) = (reader.u16()?, reader.u16()?, reader.rest());
+        if (version, kind) == (Version::V1_3, EXPERIMENTER)
+            && ONF_BUNDLE_ERRORS.contains(&code)
+            && let Some(request) = data.strip_prefix(&ONF.to_be_bytes())
+        {
+            (kind, code, data) = (BUNDLE_FAILED, code - ONF_BUNDLE_ERRORS.start, request);
+        }
         Ok(Self {
-            code,
-            data: reader.rest(),
+            code: ErrorCode { kind, code },
+            data,
         })
     }
 
-    pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        out.u16(self.code.kind).u16(self.code.code).bytes(self.data);
+    pub(super) fn encode(&self, version: Version, out: &mut Vec<u8>) {
+        let ErrorCode { kind, code } = self.code;
+        match ONF_BUNDLE_ERRORS.clone().nth(code.into()) {
+            Some(code) if (version, kind) == (Version::V1_3, BUNDLE_FAILED) => {
+                out.u16(EXPERIMENTER).u16(code).u32(ONF)
+            }
+            _ => out.u16(kind).u16(code),
+        };
+        out.bytes(self.data);
     }
 }
 

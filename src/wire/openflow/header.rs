@@ -3,6 +3,9 @@
 use super::bytes::Reader;
 use super::{DecodeError, Version};
 
+/// The Open Networking Foundation's experimenter id, under which 1.3 has parts of 1.4.
+pub(super) const ONF: u32 = 0x4f4e_4600;
+
 open_enum! {
     /// The second byte of a message, as 1.3 and 1.4 number it.
     MessageType(u8) {

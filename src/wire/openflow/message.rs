@@ -1,14 +1,13 @@
 //! Whole messages.
 
 use super::bytes::{Put, Reader};
+use super::header::ONF;
 use super::{
     AsyncConfig, BundleAdd, BundleControl, DecodeError, Desc, ErrorMessage, Features, FlowMod,
     FlowRemoved, FlowStats, FlowStatsRequest, Header, Hello, List, MessageType, PacketIn,
     PacketOut, Port, PortStatus, RoleMessage, RoleStatus, SwitchConfig, TooLong, Version,
 };
 
-/// The Open Networking Foundation's experimenter id, under which 1.3 has some of 1.4's messages.
-const ONF: u32 = 0x4f4e_4600;
 const ONF_ROLE_STATUS: u32 = 1911;
 const ONF_BUNDLE_CONTROL: u32 = 2300;
 const ONF_BUNDLE_ADD: u32 = 2301;
@@ -107,7 +106,7 @@ impl<'a> Message<'a> {
         let reader = &mut Reader::new("the message's body", body);
         let message = match kind {
             MessageType::HELLO => Self::Hello(Hello::decode(reader.rest())),
-            MessageType::ERROR => Self::Error(ErrorMessage::decode(reader)?),
+            MessageType::ERROR => Self::Error(ErrorMessage::decode(version, reader)?),
             MessageType::ECHO_REQUEST => Self::EchoRequest(reader.rest()),
             MessageType::ECHO_REPLY => Self::EchoReply(reader.rest()),
             _ if !version.is_supported() => return Ok(other),
@@ -222,7 +221,7 @@ impl<'a> Message<'a> {
         }
         match self {
             Self::Hello(hello) => hello.encode(out),
-            Self::Error(error) => error.encode(out),
+            Self::Error(error) => error.encode(version, out),
             Self::EchoRequest(body) | Self::EchoReply(body) | Self::Other { body, .. } => {
                 out.extend_from_slice(body)
             }
