@@ -1,3 +1,6 @@
 //! Emulated switches and networks, for tests and drills.
 
 pub mod topology;
+
+pub mod network;
+pub mod switch;
