@@ -19,7 +19,10 @@ const MODELLED_ACTIONS: [&str; 6] = [
     "Output", "PushVlan", "PopVlan", "SetQueue", "Group", "SetField",
 ];
 
-fn packets() -> Option<Vec<(String, Vec<u8>, Option<Value>)>> {
+/// A file's name, its bytes and, if it has one, its decoding.
+type Packet = (String, Vec<u8>, Option<Value>);
+
+fn packets() -> Option<Vec<Packet>> {
     let paths = fs::read_dir(test_data("openflow/of14")?)
         .unwrap()
         .map(|entry| entry.unwrap().path());

@@ -32,6 +32,7 @@ macro_rules! scenarios {
 }
 
 mod bench;
+mod bundles;
 mod connections;
 mod device;
 mod flows;
