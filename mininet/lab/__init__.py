@@ -1,0 +1,1 @@
+"""A Greylag fleet on real Open vSwitch, in private namespaces."""

@@ -1,0 +1,141 @@
+"""The command line of mininet/drill."""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict
+from itertools import cycle, islice
+from pathlib import Path
+
+from lab import binary, namespaces, ovs, report
+from lab.node import Fault
+from lab.system import PATIENCE, LabError
+
+LOG_LINES_SHOWN = 15
+
+
+def main() -> int:
+    options = parse()
+    try:
+        return drill(options) if namespaces.inside() else enter_sandbox(options)
+    except (LabError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description="Break the master of a fleet on real Open vSwitch, and measure the gap in "
+        "new flows at a receiving host. Exits with 1 if a promise broke."
+    )
+    add = parser.add_argument
+    add("--nodes", type=int, default=7, metavar="N", help="switches and nodes (default 7)")
+    add("--fault", choices=[*map(str, Fault), "all"], default="all", help="default: all, in turn")
+    length = parser.add_mutually_exclusive_group().add_argument
+    length("--rounds", type=int, default=1, metavar="N", help="rounds of each fault (default 1)")
+    length("--to-last-node", action="store_true", help="leave each master down, until one is left")
+    add(
+        "--attach",
+        choices=["all", "own"],
+        default="all",
+        help="a switch lists every node (default), or lists its own and is dialled by the master",
+    )
+    add("--election", metavar="NAME", help="default: greylag's own default")
+    add("--window", type=float, default=1, metavar="SECONDS", help="of each gap (default 1)")
+    add("--targets", action="store_true", help="also fail if a gap is over its target")
+    add("--json", action="store_true", help="print JSON in place of the table")
+    add("--logs", type=Path, metavar="DIR", help="keep the nodes' logs there")
+    add("--binary", type=Path, metavar="PATH", help="default: the release build, made if missing")
+    options = parser.parse_args()
+    if not 3 <= options.nodes <= 64:
+        parser.error("--nodes must be from 3 to 64")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if not 0.1 <= options.window <= 10:
+        parser.error("--window must be from 0.1 to 10 seconds")
+    if options.to_last_node and options.fault == Fault.CUT_PEERS:
+        parser.error("cut-peers deposes no master, so it cannot go on to the last node")
+    return options
+
+
+def schedule(options: argparse.Namespace) -> list[Fault]:
+    faults = list(Fault) if options.fault == "all" else [Fault(options.fault)]
+    if options.to_last_node:
+        deposing = [fault for fault in faults if fault is not Fault.CUT_PEERS]
+        return list(islice(cycle(deposing), options.nodes - 1))
+    return faults * int(options.rounds)
+
+
+def enter_sandbox(options: argparse.Namespace) -> int:
+    if reason := namespaces.obstacle():
+        raise LabError(reason)
+    keep = [binary.find(options.binary)]
+    command = [sys.executable, "-B", str(Path(sys.argv[0]).resolve()), *sys.argv[1:]]
+    command += ["--binary", str(keep[0])]
+    if options.logs:
+        options.logs.mkdir(parents=True, exist_ok=True)
+        keep.append(options.logs)
+        command += ["--logs", str(options.logs.resolve())]
+    seconds = (len(schedule(options)) + 2) * (2 * PATIENCE + 4 * options.window)
+    return namespaces.run(command, seconds, keep)
+
+
+def drill(options: argparse.Namespace) -> int:
+    # These need Mininet, which --help and the advice to install it must do without.
+    from lab.drill import Drill
+    from lab.fleet import Fleet
+    from topologies import ring
+
+    logs = options.logs or namespaces.SCRATCH
+    rounds: list[report.Round] = []
+    failure = None
+    try:
+        program = binary.find(options.binary)
+        fleet = Fleet(ring(options.nodes), program, options.attach, options.election, logs)
+        exercise = Drill(fleet, options.window)
+        if not options.json:
+            print(
+                f"{options.nodes} switches with {len(fleet.links)} links, {ovs.datapath()} "
+                f"datapath, attached to {options.attach}. "
+                f"A new flow each millisecond across {len(exercise.path)} switches.\n"
+            )
+            print(report.HEADING, flush=True)
+        for fault in schedule(options):
+            rounds.append(exercise.round(fault, restore=not options.to_last_node))
+            if not options.json:
+                print(report.row(rounds[-1]), flush=True)
+            if rounds[-1].broken:
+                break
+    except LabError as error:
+        failure = str(error)
+
+    kept = failure is None and not any(result.broken for result in rounds)
+    over = sum(not result.on_target for result in rounds)
+    if options.json:
+        summary = {
+            "nodes": options.nodes,
+            "attach": options.attach,
+            "datapath": ovs.datapath(),
+            "promises_kept": kept,
+            "error": failure,
+            "rounds": [
+                asdict(result) | {"target_ms": result.target_ms, "on_target": result.on_target}
+                for result in rounds
+            ],
+        }
+        print(json.dumps(summary, indent=2), flush=True)
+    elif kept:
+        print(f"\nEvery promise held. {len(rounds) - over} of {len(rounds)} gaps were on target.")
+    if not kept:
+        print_log_ends(logs)
+    if failure:
+        print(f"error: {failure}", file=sys.stderr)
+    return 0 if kept and not (options.targets and over) else 1
+
+
+def print_log_ends(logs: Path) -> None:
+    for log in sorted(logs.glob("node*.log")):
+        lines = log.read_text().splitlines()[-LOG_LINES_SHOWN:]
+        print(f"\nThe end of {log.name}:", *lines, sep="\n", file=sys.stderr)

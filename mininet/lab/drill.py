@@ -1,0 +1,143 @@
+"""One round of the drill: break the master under traffic, check the promises, and restore it."""
+
+import time
+
+from mininet.node import Host
+
+from lab import ovs, traffic
+from lab.fleet import Fleet
+from lab.node import Fault, Node
+from lab.report import TIMELINE, Round
+from lab.system import LabError, require, wait_for
+
+FOREIGN_MATCH = "dl_src=02:f0:00:00:00:01"
+
+# Seconds. A cut between peers must outlast their slow hellos, not only the echoes.
+PEER_CUT_DURATION = 4.0
+
+
+class Drill:
+    def __init__(self, fleet: Fleet, window: float) -> None:
+        self._fleet = fleet
+        self._window = window
+        self.path = longest_shortest_path(fleet.links)
+        self._traffic = traffic.Traffic(self._host_on(self.path[0]), self._host_on(self.path[-1]))
+        for switch in fleet.switches:
+            ovs.ofctl("add-flow", switch, f"cookie=0xf0,{FOREIGN_MATCH},actions=drop")
+
+    def round(self, fault: Fault, *, restore: bool) -> Round:
+        master = self._fleet.settle()
+        result = Round(fault, master.id)
+        flows = self._prepare()
+        with self._traffic.flowing():
+            try:
+                self._measure(master, result, restore)
+            except LabError as error:
+                result.broken.append(str(error))
+
+        new, running = self._traffic.new, self._traffic.running
+        result.sent = self._traffic.sent
+        result.new_lost = result.sent - len(new.arrivals)
+        result.running_lost = result.sent - len(running.arrivals)
+        if result.running_lost:
+            result.broken.append(f"the running flow lost {result.running_lost} packets")
+        result.duplicates = new.duplicates + running.duplicates
+        if result.duplicates:
+            result.broken.append(f"{result.duplicates} packets arrived twice")
+        if cleared := [flow for snapshot in flows for flow in snapshot.cleared()]:
+            result.broken.append(f"{len(cleared)} flows were cleared, such as {cleared[0]}")
+        return result
+
+    def _prepare(self) -> list[ovs.FlowSnapshot]:
+        """Makes each round start alike, and returns the flows that must outlive it."""
+        for switch in self._fleet.switches:
+            ovs.ofctl("del-flows", switch, traffic.NEW_FLOWS_MATCH)
+        wait_for("every node to know the hosts", self._announce_hosts)
+        running = wait_for("the running flow to be installed", self._install_running_flow)
+        return running + [ovs.FlowSnapshot(name, FOREIGN_MATCH) for name in self._fleet.switches]
+
+    def _announce_hosts(self) -> None:
+        self._traffic.announce()
+        for node in self._fleet.healthy:
+            hosts = node.status()["hosts"]
+            require(hosts >= traffic.HOSTS, f"node {node.id} knows {hosts} of {traffic.HOSTS}")
+
+    def _install_running_flow(self) -> list[ovs.FlowSnapshot]:
+        self._traffic.send_on_running_flow()
+        flows = [ovs.FlowSnapshot(s, traffic.RUNNING_FLOW_MATCH) for s in self._fleet.switches]
+        hops = sum(bool(snapshot.ages) for snapshot in flows)
+        require(hops >= len(self.path), f"it is on {hops} of {len(self.path)} switches")
+        return flows
+
+    def _measure(self, master: Node, result: Round, restore: bool) -> None:
+        # The sleeps are the windows of measurement, in which the lab keeps off the processors.
+        generations = self._fleet.generations()
+        self._traffic.await_delivery()
+        time.sleep(self._window)
+        require(self._fleet.generations() == generations, "the master changed with no fault")
+        quiet_from = time.time()
+        time.sleep(self._window)
+
+        broken_at = time.time()
+        master.suffer(result.fault)
+        time.sleep(self._window)
+        self._traffic.await_delivery()
+        new = self._traffic.new
+        result.quiet_gap_ms = 1e3 * new.longest_gap_within(quiet_from, broken_at)
+        result.gap_ms = 1e3 * new.longest_gap_touching(broken_at, broken_at + self._window)
+
+        if result.fault is Fault.CUT_PEERS:
+            time.sleep(max(0, broken_at + PEER_CUT_DURATION - time.time()))
+            require(self._fleet.generations() == generations, "the master lost its switches")
+            result.new_master = self._fleet.owner(self._fleet.nodes).id
+        else:
+            self._record_failover(self._fleet.settle(), broken_at, result)
+            generations = self._fleet.generations()
+        if restore:
+            self._restore(master, generations, result)
+
+    def _record_failover(self, winner: Node, broken_at: float, result: Round) -> None:
+        result.new_master = winner.id
+        failover = winner.status()["failover"]
+        require(
+            failover and failover["from"] == result.old_master,
+            f"node {winner.id} took over, but reports the failover {failover}",
+        )
+        result.cause = failover["cause"]
+        result.timeline_ms = {
+            step: 1e3 * (failover[step] - broken_at)
+            for step in TIMELINE
+            if failover[step] is not None
+        }
+
+    def _restore(self, node: Node, generations: dict[str, int], result: Round) -> None:
+        restored_at = time.time()
+        node.restore()
+        time.sleep(self._window)
+        master = self._fleet.settle()
+        settled_at = time.time()
+        self._traffic.await_delivery()
+        result.rejoin_gap_ms = 1e3 * self._traffic.new.longest_gap_touching(restored_at, settled_at)
+        require(
+            master.id == result.new_master and self._fleet.generations() == generations,
+            f"the switches were claimed anew, by node {master.id}, when node {node.id} came back",
+        )
+
+    def _host_on(self, switch: str) -> Host:
+        net = self._fleet.net
+        return next(host for host in net.hosts if net.linksBetween(host, net[switch]))
+
+
+def longest_shortest_path(links: list[tuple[str, str]]) -> list[str]:
+    """The switches between the two that are farthest apart."""
+    both_ways = sorted([*links, *((other, one) for one, other in links)])
+    longest: list[str] = []
+    for start in sorted({one for one, _ in both_ways}):
+        paths, seen = [[start]], {start}
+        for path in paths:
+            for one, other in both_ways:
+                if one == path[-1] and other not in seen:
+                    seen.add(other)
+                    paths.append([*path, other])
+        longest = max(longest, paths[-1], key=len)
+    return longest
