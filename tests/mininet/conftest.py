@@ -1,0 +1,77 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from lab import binary, namespaces
+
+SECONDS_PER_TEST = 240
+
+
+@pytest.fixture
+def skip(request):
+    """Records that the test lacks something. Under CI that is a failure."""
+
+    def record(reason):
+        if path := os.environ.get("GREYLAG_SKIP_LOG"):
+            with Path(path).open("a") as log:
+                log.write(f"{request.node.nodeid}: {reason}\n")
+        if "CI" in os.environ:
+            pytest.fail(f"no test may skip under CI: {reason}")
+        pytest.skip(reason)
+
+    return record
+
+
+@pytest.fixture
+def greylag(skip):
+    """The program, on a machine that can run real switches."""
+    if reason := namespaces.obstacle():
+        skip(reason)
+    return binary.find()
+
+
+@pytest.fixture
+def prometheus_installed(skip):
+    for program in ("prometheus", "promtool"):
+        if not shutil.which(program):
+            skip(f"{program} is not installed")
+
+
+@pytest.fixture
+def start_fleet(greylag):
+    """Starts a fleet on a ring of four switches with a chord from s1 to s3."""
+    from lab.fleet import Fleet
+    from topologies import ring
+
+    def start(attach="all"):
+        fleet = Fleet(ring(4), greylag, attach)
+        fleet.settle()
+        return fleet
+
+    return start
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Hands a sandboxed test to a second pytest, inside a new sandbox."""
+    if namespaces.inside() or not pyfuncitem.get_closest_marker("sandboxed"):
+        return None
+    program = pyfuncitem.funcargs["greylag"]
+    command = ["env", f"GREYLAG_BINARY={program}", sys.executable, "-B", "-m", "pytest", "-q"]
+    command.append(f"{pyfuncitem.path}::{pyfuncitem.name}")
+    if namespaces.run(command, SECONDS_PER_TEST, [program]) != 0:
+        pytest.fail("failed in its sandbox: see the captured output", pytrace=False)
+    return True
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Shows the nodes' logs with a failure, since they go with the sandbox."""
+    report = yield
+    if report.failed and namespaces.inside():
+        for log in sorted(namespaces.SCRATCH.glob("node*.log")):
+            report.sections.append((log.name, log.read_text()[-5000:]))
+    return report
