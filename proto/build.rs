@@ -1,1 +1,8 @@
-fn main() {}
+//! Compiles the schemas in this folder. `protox` stands in for `protoc`.
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let schemas = protox::compile(["peer.proto", "store.proto"], ["proto"])?;
+    prost_build::compile_fds(schemas)?;
+    Ok(())
+}

@@ -1,0 +1,346 @@
+//! What the shared records say of the fleet: who is reachable, who follows whom, who holds what.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use prost::Message;
+
+use super::settings::Peer;
+use super::standing::{Announcement, Reign, micros, node_id, number};
+use crate::election::{Graph, Node, NodeId};
+use crate::wire::openflow::Dpid;
+use crate::wire::peer::proto::{self, LoadRecord, NodeRecord, Record};
+
+/// The first byte of a record's key.
+pub mod kind {
+    pub const NODE: u8 = b'n';
+    pub const LOAD: u8 = b'l';
+    pub const APP: u8 = b'a';
+}
+
+pub fn key(kind: u8, rest: &[u8]) -> Vec<u8> {
+    [&[kind], rest].concat()
+}
+
+/// Which switches a node can serve.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Holdings {
+    /// The switches that answer it.
+    pub reached: BTreeSet<Dpid>,
+    /// Those that it has claimed, or is claiming, and means to keep.
+    pub held: BTreeSet<Dpid>,
+    /// Those that it dials in vain.
+    pub undialled: BTreeSet<Dpid>,
+}
+
+/// What a node says of itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    pub capacity: f64,
+    /// Its neighbours, and the delay to each.
+    pub links: BTreeMap<NodeId, Duration>,
+    /// The reign that it leads, follows or last followed.
+    pub reign: Option<Reign>,
+    pub predecessor: Option<Reign>,
+    pub holdings: Holdings,
+    pub leaving: bool,
+}
+
+impl Profile {
+    pub fn encode(&self) -> Vec<u8> {
+        let parts = |reign: Option<Reign>| reign.map_or((0, 0), |it| (number(it.master), it.term));
+        let dpids = |set: &BTreeSet<Dpid>| set.iter().map(|dpid| dpid.0).collect();
+        let link = |(&id, &delay)| proto::node_record::Link {
+            neighbour: number(id),
+            delay_us: micros(delay),
+        };
+        let ((master, term), (predecessor, predecessor_term)) =
+            (parts(self.reign), parts(self.predecessor));
+        let record = NodeRecord {
+            capacity: self.capacity,
+            links: self.links.iter().map(link).collect(),
+            master,
+            term,
+            predecessor,
+            predecessor_term,
+            reached: dpids(&self.holdings.reached),
+            held: dpids(&self.holdings.held),
+            undialled: dpids(&self.holdings.undialled),
+            leaving: self.leaving,
+        };
+        record.encode_to_vec()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let record = NodeRecord::decode(bytes).ok()?;
+        let dpids = |list: Vec<u64>| list.into_iter().map(Dpid).collect();
+        let link = |link: proto::node_record::Link| {
+            let delay = Duration::from_micros(link.delay_us.into());
+            Some((node_id(link.neighbour)?, delay))
+        };
+        Some(Self {
+            capacity: record.capacity,
+            links: record.links.into_iter().filter_map(link).collect(),
+            reign: Reign::from_parts(record.master, record.term),
+            predecessor: Reign::from_parts(record.predecessor, record.predecessor_term),
+            holdings: Holdings {
+                reached: dpids(record.reached),
+                held: dpids(record.held),
+                undialled: dpids(record.undialled),
+            },
+            leaving: record.leaving,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct Directory {
+    id: NodeId,
+    fleet: BTreeMap<NodeId, Peer>,
+    owners: BTreeMap<Dpid, NodeId>,
+    dialable: BTreeSet<Dpid>,
+    /// Each node's profile, and the logical time at which it was written.
+    profiles: BTreeMap<NodeId, (Profile, u64)>,
+    loads: BTreeMap<Dpid, f64>,
+    /// Announcements so fresh that their members' profiles may not show them yet.
+    announced: Vec<(Announcement, Instant)>,
+    /// The first hop to each reachable node.
+    routes: OnceCell<BTreeMap<NodeId, NodeId>>,
+    revision: u64,
+}
+
+impl Directory {
+    pub fn new(id: NodeId, fleet: BTreeMap<NodeId, Peer>) -> Self {
+        let owned = || {
+            fleet
+                .iter()
+                .filter_map(|(&id, peer)| Some((peer.switch?, id)))
+        };
+        let dialable = owned().filter(|(_, id)| fleet[id].dialable);
+        Self {
+            id,
+            owners: owned().collect(),
+            dialable: dialable.map(|(dpid, _)| dpid).collect(),
+            fleet,
+            profiles: BTreeMap::new(),
+            loads: BTreeMap::new(),
+            announced: Vec::new(),
+            routes: OnceCell::new(),
+            revision: 0,
+        }
+    }
+
+    /// Rises with every change, so that what was worked out from the directory can be kept.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// Takes note of a record, if it is a node's or a load.
+    pub fn apply(&mut self, record: &Record) -> Option<()> {
+        let value = record.value.as_deref();
+        match record.key.split_first()? {
+            (&kind::NODE, id) => {
+                let id = NodeId(u16::from_be_bytes(id.try_into().ok()?));
+                // This node knows itself better than a record from an earlier run does.
+                if id != self.id && self.fleet.contains_key(&id) {
+                    self.set_profile(id, Profile::decode(value?)?, record.clock);
+                }
+            }
+            (&kind::LOAD, dpid) => {
+                let dpid = Dpid(u64::from_be_bytes(dpid.try_into().ok()?));
+                match value.and_then(|value| LoadRecord::decode(value).ok()) {
+                    Some(load) => self.loads.insert(dpid, load.per_second.into()),
+                    None => self.loads.remove(&dpid),
+                };
+                self.revision += 1;
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub fn set_profile(&mut self, id: NodeId, profile: Profile, clock: u64) {
+        let same_links = |old: &Profile| old.links.keys().eq(profile.links.keys());
+        if !self.profile(id).is_some_and(same_links) {
+            self.routes.take();
+        }
+        self.profiles.insert(id, (profile, clock));
+        self.revision += 1;
+    }
+
+    pub fn profile(&self, id: NodeId) -> Option<&Profile> {
+        self.profiles.get(&id).map(|(profile, _)| profile)
+    }
+
+    /// Whether a node is reachable, and has written its profile since this logical time.
+    pub fn has_spoken_since(&self, id: NodeId, clock: u64) -> bool {
+        let written = self.profiles.get(&id).map(|&(_, written)| written);
+        self.is_reachable(id) && written.is_some_and(|written| written > clock)
+    }
+
+    /// Remembers an announcement until `expiry`. False if it is known already.
+    pub fn note(&mut self, announcement: &Announcement, expiry: Instant) -> bool {
+        let new = self.announced.iter().all(|(it, _)| it != announcement);
+        if new {
+            self.announced.push((announcement.clone(), expiry));
+            self.revision += 1;
+        }
+        new
+    }
+
+    pub fn expire(&mut self, now: Instant) {
+        let before = self.announced.len();
+        self.announced.retain(|&(_, expiry)| now < expiry);
+        self.revision += u64::from(self.announced.len() != before);
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.announced.iter().map(|&(_, expiry)| expiry).min()
+    }
+
+    /// The reign that a node leads, follows or last followed.
+    pub fn reign_of(&self, id: NodeId) -> Option<Reign> {
+        let recorded = self.profile(id).and_then(|profile| profile.reign);
+        let overtakes = |it: &&Announcement| {
+            let outdated = recorded < Some(it.reign) || recorded == it.predecessor;
+            outdated && id != self.id && it.members.contains(&id)
+        };
+        let announcement = self.announced.iter().map(|(it, _)| it).find(overtakes);
+        announcement.map(|it| it.reign).or(recorded)
+    }
+
+    /// The reachable masters, this node included if it is one.
+    pub fn masters(&self) -> impl Iterator<Item = (Reign, &Profile)> {
+        self.reachable().filter_map(|id| {
+            let reign = self.reign_of(id).filter(|reign| reign.master == id)?;
+            Some((reign, self.profile(id).filter(|it| !it.leaving)?))
+        })
+    }
+
+    /// The reachable nodes of a reign, its master included.
+    pub fn members(&self, reign: Reign) -> BTreeSet<NodeId> {
+        let members = self.reachable();
+        members
+            .filter(|&id| self.reign_of(id) == Some(reign))
+            .collect()
+    }
+
+    /// Whether some master was elected in place of this reign.
+    pub fn is_succeeded(&self, reign: Reign) -> bool {
+        let mut profiles = self.profiles.values();
+        profiles.any(|(profile, _)| profile.predecessor == Some(reign))
+    }
+
+    pub fn highest_term(&self) -> u64 {
+        let reigns = self.profiles.values().filter_map(|(it, _)| it.reign);
+        reigns.map(|reign| reign.term).max().unwrap_or(0)
+    }
+
+    pub fn fleet(&self) -> &BTreeMap<NodeId, Peer> {
+        &self.fleet
+    }
+
+    /// The node whose own switch this is.
+    pub fn owner(&self, dpid: Dpid) -> Option<NodeId> {
+        self.owners.get(&dpid).copied()
+    }
+
+    pub fn dialable(&self) -> &BTreeSet<Dpid> {
+        &self.dialable
+    }
+
+    /// Whether a node reaches a switch, or can be expected to by dialling.
+    pub fn could_reach(&self, holdings: &Holdings, dpid: Dpid) -> bool {
+        holdings.reached.contains(&dpid)
+            || self.dialable.contains(&dpid) && !holdings.undialled.contains(&dpid)
+    }
+
+    /// How many switches a node could reach.
+    pub fn fitness(&self, id: NodeId) -> u32 {
+        self.profile(id).map_or(0, |Profile { holdings, .. }| {
+            let known = holdings.reached.union(&self.dialable);
+            known.filter(|&&it| self.could_reach(holdings, it)).count() as u32
+        })
+    }
+
+    /// l(v) of a switch, in PACKET_INs a second.
+    pub fn switch_load(&self, dpid: Dpid) -> f64 {
+        self.loads.get(&dpid).copied().unwrap_or(0.0)
+    }
+
+    /// l(v) of a node: that of its own switch.
+    pub fn load(&self, id: NodeId) -> f64 {
+        let switch = self.fleet.get(&id).and_then(|peer| peer.switch);
+        switch.map_or(0.0, |dpid| self.switch_load(dpid))
+    }
+
+    pub fn is_reachable(&self, id: NodeId) -> bool {
+        self.routes().contains_key(&id)
+    }
+
+    /// The nodes joined to this one by links that both ends list, itself included.
+    pub fn reachable(&self) -> impl Iterator<Item = NodeId> {
+        self.routes().keys().copied()
+    }
+
+    pub fn next_hop(&self, to: NodeId) -> Option<NodeId> {
+        self.routes().get(&to).copied()
+    }
+
+    /// A node's links that the other end lists too, with the mean of their two delays.
+    pub fn links_of(&self, id: NodeId) -> impl Iterator<Item = (NodeId, Duration)> {
+        let links = self.profile(id).into_iter().flat_map(|it| &it.links);
+        links.filter_map(move |(&other, &there)| {
+            let back = *self.profile(other)?.links.get(&id)?;
+            Some((other, (there + back) / 2))
+        })
+    }
+
+    fn routes(&self) -> &BTreeMap<NodeId, NodeId> {
+        self.routes.get_or_init(|| {
+            let mut routes = BTreeMap::from([(self.id, self.id)]);
+            let mut frontier = VecDeque::from([self.id]);
+            // On a flat network everyone is found in the first round.
+            while routes.len() < self.profiles.len()
+                && let Some(here) = frontier.pop_front()
+            {
+                let via = routes[&here];
+                for (next, _) in self.links_of(here) {
+                    routes.entry(next).or_insert_with(|| {
+                        frontier.push_back(next);
+                        if here == self.id { next } else { via }
+                    });
+                }
+            }
+            routes
+        })
+    }
+
+    /// This node and the reachable ones that `keep` accepts, in the election's units.
+    pub fn graph(&self, mut keep: impl FnMut(NodeId) -> bool) -> Graph {
+        let mut graph = Graph::new();
+        let ids = self.reachable().filter(|&id| id == self.id || keep(id));
+        let ids: Vec<_> = ids.collect();
+        for &id in &ids {
+            graph.add_node(Node {
+                id,
+                load: self.load(id) / 1e3,
+                capacity: self.profile(id).map_or(0.0, |it| it.capacity / 1e3),
+                fitness: self.fitness(id),
+            });
+        }
+        for &id in &ids {
+            for (other, delay) in self.links_of(id).filter(|&(other, _)| other > id) {
+                graph.add_link(id, other, delay.as_secs_f64() * 1e3);
+            }
+        }
+        graph
+    }
+
+    /// A bound on the delay between any two reachable nodes: twice that to the farthest.
+    pub fn span(&self) -> Duration {
+        let delays = self.graph(|_| true).delays_from(self.id);
+        Duration::from_secs_f64(delays.into_values().fold(0.0, f64::max) * 2.0 / 1e3)
+    }
+}

@@ -1,0 +1,234 @@
+//! The link to one neighbour: when to send a hello, and whether it is answered.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::replay::ReplayGuard;
+use super::settings::Timing;
+use super::standing::Standing;
+use crate::wire::peer::proto::{Notice, notice};
+
+/// The pause between hellos on a link that nothing depends on.
+pub const HELLO_PERIOD: Duration = Duration::from_secs(1);
+const ROUND_TRIP_SAMPLES: usize = 8;
+/// Delays are rounded to this, so that noise does not decide an election.
+const DELAY_STEP: Duration = Duration::from_micros(100);
+
+/// A hello that waits for its ack.
+#[derive(Clone, Copy, Debug)]
+struct Unanswered {
+    since: Instant,
+    /// An ack of an earlier hello does not settle it: there has been news since.
+    stamp: u64,
+}
+
+#[derive(Debug)]
+pub struct Link {
+    pub guard: ReplayGuard,
+    /// Messages sent so far, by UDP and by TCP.
+    pub sent: [u64; 2],
+    timing: Timing,
+    up: bool,
+    round_trips: VecDeque<Duration>,
+    delay: Duration,
+    /// The neighbour's latest standing, and its stamp.
+    heard: Option<(u64, Standing)>,
+    /// Set on the link to a follower's upstream, which carries the echoes.
+    watched: bool,
+    has_news: bool,
+    greeted_at: Instant,
+    next_hello: Instant,
+    unanswered: Option<Unanswered>,
+    /// The pause between hellos while the link is down.
+    backoff: Duration,
+    notices: Vec<Notice>,
+    notices_sent: u64,
+    notices_seen: u64,
+}
+
+impl Link {
+    pub fn new(now: Instant, timing: Timing) -> Self {
+        Self {
+            guard: ReplayGuard::default(),
+            sent: [0; 2],
+            timing,
+            up: false,
+            round_trips: VecDeque::new(),
+            delay: DELAY_STEP,
+            heard: None,
+            watched: false,
+            has_news: false,
+            greeted_at: now,
+            next_hello: now,
+            unanswered: None,
+            backoff: timing.resend(),
+            notices: Vec::new(),
+            notices_sent: 0,
+            notices_seen: 0,
+        }
+    }
+
+    /// Whether it works in both directions.
+    pub fn is_up(&self) -> bool {
+        self.up
+    }
+
+    /// One way, and steady: it moves only on a clear change.
+    pub fn delay(&self) -> Duration {
+        self.delay
+    }
+
+    /// The neighbour's latest standing, while the link is up.
+    pub fn standing(&self) -> Option<&Standing> {
+        let (_, standing) = self.heard.as_ref().filter(|_| self.up)?;
+        Some(standing)
+    }
+
+    /// The fleet's timing, slowed until an interval holds two round trips.
+    pub fn timing(&self) -> Timing {
+        self.timing.at_least(self.round_trip() * 2)
+    }
+
+    /// The least of the latest few, since a stall at either end only ever adds to a sample.
+    fn round_trip(&self) -> Duration {
+        self.round_trips.iter().copied().min().unwrap_or_default()
+    }
+
+    fn period(&self) -> Duration {
+        let interval = self.timing().echo_interval;
+        match self.watched {
+            true => interval,
+            false => interval.max(HELLO_PERIOD),
+        }
+    }
+
+    pub fn watch(&mut self, watched: bool) {
+        if std::mem::replace(&mut self.watched, watched) != watched {
+            self.next_hello = self.next_hello.min(self.greeted_at + self.period());
+        }
+    }
+
+    /// Sends a hello now, and resends until this very one is answered.
+    pub fn tell(&mut self, now: Instant) {
+        self.has_news = true;
+        self.next_hello = now;
+    }
+
+    /// Sends a hello soon, unless one is on its way.
+    pub fn ask(&mut self, now: Instant) {
+        if self.unanswered.is_none() {
+            let soonest = now.max(self.greeted_at + self.timing.resend());
+            self.next_hello = self.next_hello.min(soonest);
+        }
+    }
+
+    /// Delivers a notice with the hellos, unless the link goes down first.
+    pub fn notify(&mut self, now: Instant, kind: notice::Kind) {
+        self.notices_sent += 1;
+        self.notices.push(Notice {
+            id: self.notices_sent,
+            kind: Some(kind),
+        });
+        self.tell(now);
+    }
+
+    /// Whether a notice from the neighbour is new.
+    pub fn admit_notice(&mut self, id: u64) -> bool {
+        let new = id > self.notices_seen;
+        self.notices_seen = self.notices_seen.max(id);
+        new
+    }
+
+    pub fn hello_is_due(&self, now: Instant) -> bool {
+        now >= self.next_hello
+    }
+
+    /// Notes that a hello goes out with this stamp, and yields the notices that it must carry.
+    pub fn greet(&mut self, now: Instant, stamp: u64) -> Vec<Notice> {
+        let has_news = std::mem::take(&mut self.has_news);
+        if !self.up {
+            self.next_hello = now + self.backoff;
+            self.backoff = (self.backoff * 2).min(HELLO_PERIOD);
+        } else if let Some(unanswered) = &mut self.unanswered {
+            if has_news {
+                unanswered.stamp = stamp;
+            }
+            self.next_hello = now + self.timing().resend();
+            return self.notices.clone();
+        } else {
+            self.unanswered = Some(Unanswered { since: now, stamp });
+            self.next_hello = now + self.timing().resend().max(self.round_trip() * 5 / 4);
+        }
+        self.greeted_at = now;
+        self.notices.clone()
+    }
+
+    /// Takes a trusted ack of the hello with this stamp.
+    pub fn acknowledge(&mut self, now: Instant, stamp: u64, round_trip: Duration) {
+        self.measure(round_trip);
+        if !self.up {
+            // The neighbour may have missed news while the link was down.
+            self.up = true;
+            self.tell(now);
+        } else if let Some(unanswered) = &mut self.unanswered {
+            unanswered.since = now;
+            if stamp >= unanswered.stamp && !self.has_news {
+                self.unanswered = None;
+                self.notices.clear();
+                self.next_hello = self.greeted_at + self.period();
+            }
+        }
+    }
+
+    fn measure(&mut self, round_trip: Duration) {
+        self.round_trips.truncate(ROUND_TRIP_SAMPLES - 1);
+        self.round_trips.push_front(round_trip);
+        let delay = self.round_trip() / 2;
+        if !self.up || delay.abs_diff(self.delay) > DELAY_STEP.max(self.delay / 8) {
+            let steps = delay.div_duration_f64(DELAY_STEP).round();
+            self.delay = DELAY_STEP * (steps as u32).max(1);
+        }
+    }
+
+    /// Keeps a standing, unless a later one overtook it.
+    pub fn hear(&mut self, stamp: u64, standing: Standing) -> bool {
+        let latest = self.heard.is_none_or(|(heard, _)| stamp > heard);
+        if latest {
+            self.heard = Some((stamp, standing));
+        }
+        latest
+    }
+
+    /// When the link goes down, unless an ack comes first.
+    pub fn expiry(&self) -> Option<Instant> {
+        Some(self.unanswered?.since + self.timing().patience())
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.expiry()
+            .map_or(self.next_hello, |expiry| expiry.min(self.next_hello))
+    }
+
+    /// Takes the link down, and yields the notices that may not have arrived.
+    pub fn take_down(&mut self, now: Instant) -> Vec<Notice> {
+        self.up = false;
+        self.unanswered = None;
+        self.round_trips.clear();
+        self.backoff = self.timing.resend();
+        self.next_hello = now + self.backoff;
+        std::mem::take(&mut self.notices)
+    }
+
+    /// Forgets what the neighbour's previous run said.
+    pub fn forget_run(&mut self) {
+        self.heard = None;
+        self.notices_seen = 0;
+    }
+
+    /// Starts the wait again: this node was stalled, so the silence proves nothing.
+    pub fn excuse(&mut self, now: Instant) {
+        if let Some(unanswered) = &mut self.unanswered {
+            unanswered.since = now;
+        }
+    }
+}

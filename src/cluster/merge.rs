@@ -1,0 +1,91 @@
+//! Which of two masters that have met takes both domains.
+
+use std::collections::BTreeSet;
+
+use super::directory::{Directory, Profile};
+use super::standing::Reign;
+use crate::election::{Claim, NodeId, Rank, Weights, merge};
+
+/// Domains merge only with room to spare, so that the next small rise in load does not part them.
+const HEADROOM: f64 = 0.9;
+
+struct Side<'a> {
+    reign: Reign,
+    profile: &'a Profile,
+    members: BTreeSet<NodeId>,
+    load: f64,
+}
+
+impl<'a> Side<'a> {
+    fn of(directory: &Directory, (reign, profile): (Reign, &'a Profile)) -> Self {
+        let members = directory.members(reign);
+        Self {
+            reign,
+            profile,
+            load: members.iter().map(|&id| directory.load(id)).sum(),
+            members,
+        }
+    }
+
+    /// The load that this side can take on if it is to serve the other's switches too.
+    fn capacity_for(&self, other: &Self, directory: &Directory) -> f64 {
+        let own = &self.profile.holdings;
+        let mut switches = other.profile.holdings.held.iter();
+        match switches.all(|&dpid| directory.could_reach(own, dpid)) {
+            // A side that brings no load adds no overload.
+            true if other.load == 0.0 => f64::INFINITY,
+            true => self.profile.capacity * HEADROOM,
+            false => f64::NEG_INFINITY,
+        }
+    }
+
+    /// What counts before NW. The side with more to disturb stays, so that a node that was cut off
+    /// or frozen does not come back and depose a healthy master.
+    fn seniority(&self, other: &Self, directory: &Directory) -> impl Ord + use<> {
+        let (own, others) = (&self.profile.holdings.held, &other.profile.holdings.held);
+        (
+            self.load + other.load <= self.capacity_for(other, directory),
+            own.difference(others).count(),
+            self.members.len(),
+            self.profile.predecessor == Some(other.reign),
+        )
+    }
+}
+
+/// The neighbouring reign that should take this one's domain. One that `own` has `outlived` cannot.
+pub fn absorber(directory: &Directory, own: Reign, outlived: Option<Reign>) -> Option<Reign> {
+    let rivals = directory.masters();
+    let mut rivals = rivals
+        .filter(|&(reign, _)| reign != own && Some(reign) != outlived)
+        .peekable();
+    rivals.peek()?;
+
+    let own = Side::of(directory, (own, directory.profile(own.master)?));
+    let links = own.members.iter().flat_map(|&id| directory.links_of(id));
+    let bordering: BTreeSet<_> = links.map(|(id, _)| id).collect();
+    let weights = Weights::of(&directory.graph(|_| true));
+    let claim = |side: &Side, other: &Side| {
+        let senior = side.seniority(other, directory) > other.seniority(side, directory);
+        Some(Claim {
+            rank: Rank {
+                fitness: senior.into(),
+                ..weights.rank(side.reign.master)?
+            },
+            capacity: side.capacity_for(other, directory),
+            load: side.load,
+        })
+    };
+    rivals
+        .map(|rival| Side::of(directory, rival))
+        .filter(|rival| !rival.members.is_disjoint(&bordering))
+        .filter(|rival| {
+            let claims = claim(&own, rival).zip(claim(rival, &own));
+            claims.and_then(|(own, rival)| merge(own, rival)) == Some(rival.reign.master)
+        })
+        // The strongest is the least likely to be giving way itself.
+        .max_by_key(|rival| {
+            let size = (rival.profile.holdings.held.len(), rival.members.len());
+            (size, weights.rank(rival.reign.master))
+        })
+        .map(|rival| rival.reign)
+}

@@ -1,0 +1,92 @@
+//! What a node is told of its fleet, and the times that follow from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::election::NodeId;
+use crate::wire::openflow::Dpid;
+use crate::wire::peer::Key;
+
+/// One node's view of the fleet file.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub id: NodeId,
+    /// Every node of the fleet, this one included.
+    pub fleet: BTreeMap<NodeId, Peer>,
+    /// The nodes that this one sends hellos to.
+    pub neighbours: BTreeSet<NodeId>,
+    /// C(v), in PACKET_INs a second.
+    pub capacity: f64,
+    pub timing: Timing,
+    pub key: Key,
+    /// Tells this run of the node from every other, so it must be random.
+    pub boot: u64,
+}
+
+impl Settings {
+    /// A single controller, with no limit to its capacity and the empty key.
+    pub fn alone(boot: u64) -> Self {
+        let id = NodeId(1);
+        Self {
+            id,
+            fleet: BTreeMap::from([(id, Peer::default())]),
+            neighbours: BTreeSet::new(),
+            capacity: f64::from(u32::MAX),
+            timing: Timing::default(),
+            key: Key::new(&[]),
+            boot,
+        }
+    }
+}
+
+/// What the fleet file says of any node.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Peer {
+    /// Its own switch.
+    pub switch: Option<Dpid>,
+    /// Whether that switch listens for a master.
+    pub dialable: bool,
+}
+
+/// How fast a silence is noticed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    pub echo_interval: Duration,
+    /// The intervals of silence after which a follower is lost.
+    pub echo_misses: u32,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self {
+            echo_interval: Duration::from_millis(30),
+            echo_misses: 3,
+        }
+    }
+}
+
+impl Timing {
+    /// The same timing, with an interval of at least `floor`.
+    pub fn at_least(self, floor: Duration) -> Self {
+        Self {
+            echo_interval: self.echo_interval.max(floor),
+            ..self
+        }
+    }
+
+    /// The silence after which a follower is lost.
+    pub fn timeout(self) -> Duration {
+        self.echo_interval * self.echo_misses
+    }
+
+    /// How long a hello may go unanswered: the timeout, less the interval before it was sent.
+    pub fn patience(self) -> Duration {
+        self.echo_interval * self.echo_misses.saturating_sub(1).max(1)
+    }
+
+    /// The wait before an unanswered hello is resent. At 10% loss each way, the twelve tries that
+    /// fit in the default patience all fail once in 450 million.
+    pub fn resend(self) -> Duration {
+        self.echo_interval / 6
+    }
+}

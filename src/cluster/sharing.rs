@@ -1,0 +1,180 @@
+//! What a node writes to the shared store and reads from it, and messages between apps.
+
+use std::time::{Duration, Instant};
+
+use prost::Message;
+
+use super::directory::{Holdings, key, kind};
+use super::neighbours::Channel;
+use super::replication::flood;
+use super::role::Role;
+use super::standing::{node_id, number};
+use super::store::BUCKETS;
+use super::{Cluster, Event};
+use crate::election::NodeId;
+use crate::wire::openflow::Dpid;
+use crate::wire::peer::proto::envelope::Body;
+use crate::wire::peer::proto::{LoadRecord, Record, Relay, Update};
+
+/// Writes gather for this long, so that a burst goes out as one update.
+const GATHER: Duration = Duration::from_millis(1);
+/// Ends a relayed message that loops while nodes disagree on the way.
+const RELAY_HOPS: u32 = 64;
+
+impl Cluster {
+    /// The logical time.
+    pub fn clock(&self) -> u64 {
+        self.store.clock()
+    }
+
+    /// Changes whenever a record does.
+    pub fn digest(&self) -> u64 {
+        self.store.digest()
+    }
+
+    pub(super) fn observe(&mut self, clock: u64) {
+        self.store.observe(clock);
+        self.neighbours.clock = self.store.clock();
+    }
+
+    /// Sets or removes one of the app's records.
+    pub fn write(&mut self, now: Instant, app_key: &[u8], value: Option<Vec<u8>>) {
+        self.write_record(now, key(kind::APP, app_key), value);
+    }
+
+    /// Shares l(v) of a switch.
+    pub fn write_load(&mut self, now: Instant, dpid: Dpid, per_second: u32) {
+        let value = (per_second > 0).then(|| LoadRecord { per_second }.encode_to_vec());
+        self.write_record(now, key(kind::LOAD, &dpid.0.to_be_bytes()), value);
+    }
+
+    fn write_record(&mut self, now: Instant, key: Vec<u8>, value: Option<Vec<u8>>) {
+        if let Some(record) = self.store.write(now, key, value) {
+            self.directory.apply(&record);
+            let (records, _) = self.unsent.get_or_insert((Vec::new(), now + GATHER));
+            records.push(record);
+        }
+    }
+
+    /// When the records written here are due to be sent.
+    pub fn unsent_deadline(&self) -> Option<Instant> {
+        self.unsent.as_ref().map(|&(_, at)| at)
+    }
+
+    /// The records worth keeping across a restart. A node's own would be out of date.
+    pub fn lasting_records(&self) -> Vec<Record> {
+        let records = (0..BUCKETS).flat_map(|bucket| self.store.records_in(bucket));
+        records
+            .filter(|record| record.key.first() != Some(&kind::NODE))
+            .collect()
+    }
+
+    /// Takes records from a neighbour or from disk, and keeps those of them that were news.
+    pub fn merge(&mut self, now: Instant, records: &mut Vec<Record>) {
+        records.retain(|record| self.store.merge(now, record));
+        self.observe(0);
+        for record in records {
+            self.directory.apply(record);
+            if let Some(app_key) = record.key.strip_prefix(&[kind::APP]) {
+                self.events.push_back(Event::Record {
+                    key: app_key.to_vec(),
+                    value: record.value.clone(),
+                });
+            } else if record.key == self.profile_key() {
+                // An earlier run of this node wrote it.
+                self.profile_changed(now);
+            }
+        }
+    }
+
+    pub(super) fn take_update(&mut self, now: Instant, mut update: Update) {
+        self.merge(now, &mut update.records);
+        self.flood(now, &update.records, &update.covered);
+    }
+
+    /// Profiles go by datagram, since a stalled stream must not hide a change in the fleet.
+    fn flood(&mut self, now: Instant, records: &[Record], covered: &[u32]) {
+        let channel = match records {
+            [record] if record.key.first() == Some(&kind::NODE) => Channel::Datagram,
+            _ => Channel::Stream,
+        };
+        flood(now, channel, records, covered, &mut self.neighbours);
+    }
+
+    pub fn set_holdings(&mut self, now: Instant, holdings: Holdings) {
+        if holdings != self.profile.holdings {
+            self.profile.holdings = holdings;
+            self.profile_changed(now);
+        }
+    }
+
+    /// Brings the profile into line with the links and the role.
+    pub(super) fn update_profile(&mut self, now: Instant) {
+        let profile = &mut self.profile;
+        let before = (profile.reign, profile.predecessor, profile.leaving);
+        let followed = profile.reign.filter(|reign| reign.master != self.id);
+        (profile.reign, profile.predecessor, profile.leaving) = match &self.role {
+            // Staying silent about a loss keeps the network quiet for the election.
+            Role::Lost(_) => (followed, None, false),
+            Role::Follower(following) => (Some(following.reign), None, false),
+            Role::Master(reigning) => (Some(reigning.reign), reigning.predecessor, false),
+            Role::Leaving => (profile.reign, None, true),
+        };
+        let links = || self.neighbours.up().map(|(id, link)| (id, link.delay()));
+        let same_links = links().eq(profile.links.iter().map(|(&id, &delay)| (id, delay)));
+        if !same_links {
+            profile.links = links().collect();
+        }
+        if !same_links || before != (profile.reign, profile.predecessor, profile.leaving) {
+            self.profile_changed(now);
+        }
+    }
+
+    pub(super) fn profile_changed(&mut self, now: Instant) {
+        self.directory
+            .set_profile(self.id, self.profile.clone(), u64::MAX);
+        // Changes come in bursts, and an election should be over before the flood begins.
+        self.publish_at.get_or_insert(now + self.timing.resend());
+    }
+
+    fn profile_key(&self) -> Vec<u8> {
+        key(kind::NODE, &self.id.0.to_be_bytes())
+    }
+
+    pub(super) fn step_sharing(&mut self, now: Instant) {
+        if self.publish_at.take_if(|at| now >= *at).is_some() {
+            let value = Some(self.profile.encode());
+            let record = self.store.write(now, self.profile_key(), value);
+            self.flood(now, record.as_slice(), &[]);
+        }
+        if let Some((records, _)) = self.unsent.take_if(|(_, at)| now >= *at) {
+            self.flood(now, &records, &[]);
+        }
+        self.observe(0);
+        self.replication
+            .step(now, &mut self.store, &mut self.neighbours);
+    }
+
+    /// Sends a message to the app on another node. It arrives at most once.
+    pub fn relay(&mut self, now: Instant, to: NodeId, payload: Vec<u8>) {
+        let relay = Relay {
+            destination: number(to),
+            hops_left: RELAY_HOPS,
+            payload,
+        };
+        self.pass_on(now, relay);
+    }
+
+    pub(super) fn pass_on(&mut self, now: Instant, mut relay: Relay) -> Option<()> {
+        let destination = node_id(relay.destination)?;
+        if destination == self.id {
+            self.events.push_back(Event::Relayed(relay.payload));
+        } else {
+            relay.hops_left = relay.hops_left.checked_sub(1)?;
+            let next = self.directory.next_hop(destination)?;
+            self.neighbours
+                .send(now, next, Channel::Stream, Body::Relay(relay));
+        }
+        Some(())
+    }
+}
