@@ -1,0 +1,92 @@
+//! What a node asks of the program that decides where packets go, and what it offers in return.
+
+use std::time::{Duration, Instant};
+
+use crate::wire::frame::Mac;
+use crate::wire::openflow::{Dpid, Message, PortNo};
+
+/// A port of a switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub dpid: Dpid,
+    pub port: PortNo,
+}
+
+/// An app runs on every node. It is given the switches that its node holds as master, and the
+/// records that the app writes on any node, so that it is ready before it is needed.
+pub trait App: Send {
+    /// Takes a frame that a held switch had no flow for.
+    fn packet_in(&mut self, cx: &mut dyn Context, ingress: Place, frame: &[u8]) -> Handled;
+
+    fn event(&mut self, cx: &mut dyn Context, event: Event);
+
+    /// When the app next wants [`Event::Timeout`].
+    fn deadline(&self) -> Option<Instant>;
+
+    fn summary(&self) -> Summary;
+}
+
+/// What became of a PACKET_IN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handled {
+    FlowSetUp,
+    /// Flooded, kept for later or dropped.
+    Otherwise,
+    /// It was the app's own probe, which is no part of the switch's load.
+    Probe,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    /// This node now holds the switch, whose ports that are up are these.
+    Gained {
+        dpid: Dpid,
+        ports: &'a [(PortNo, Mac)],
+    },
+    /// Another node holds the switch, or it no longer answers.
+    Released(Dpid),
+    /// A held switch's port came up, with this address, or went down.
+    Port(Place, Option<Mac>),
+    /// A reply or an error from a held switch.
+    Message {
+        dpid: Dpid,
+        xid: u32,
+        message: &'a Message<'a>,
+    },
+    /// The app on another node set or removed a record.
+    Record {
+        key: &'a [u8],
+        value: Option<&'a [u8]>,
+    },
+    /// The app on another node sent this with [`Context::tell`].
+    Told(&'a [u8]),
+    Timeout,
+}
+
+pub trait Context {
+    fn now(&self) -> Instant;
+
+    /// This node's id.
+    fn node(&self) -> u16;
+
+    /// Queues a message for a held switch, and yields its xid. Any other switch gets nothing.
+    fn send(&mut self, dpid: Dpid, message: &Message) -> Option<u32>;
+
+    /// The round trip to the farthest held switch.
+    fn longest_round_trip(&self) -> Duration;
+
+    /// Sets or removes a record on every node. The latest write to a key wins.
+    fn write(&mut self, key: &[u8], value: Option<Vec<u8>>);
+
+    /// Sends bytes to the app on another node. They arrive at most once.
+    fn tell(&mut self, node: u16, bytes: Vec<u8>);
+
+    fn is_reachable(&self, node: u16) -> bool;
+}
+
+/// What an app knows of the network, for status and metrics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub links: usize,
+    pub hosts: usize,
+}

@@ -1,0 +1,252 @@
+//! Link discovery: which ports lead to switches, and which to hosts.
+//!
+//! A port is on *trial* from when it is probed until the probe has had time to be heard. Its
+//! frames wait meanwhile, since a broadcast taken from a link would start a storm.
+
+use std::time::Duration;
+
+use super::Forwarding;
+use super::app::{Context, Place};
+use super::flows::{delete_through, emit_at};
+use super::records::Fact;
+use super::timers::Timer;
+use super::topology::{Port, Sighting};
+use crate::wire::beacon::Probe;
+use crate::wire::frame::{Ethernet, Mac};
+use crate::wire::openflow::{Dpid, Message};
+
+const PROBE_PERIOD: Duration = Duration::from_secs(1);
+/// Rounds are counted, rather than time, so that a stall of this node loses no link.
+const MISSED_ROUNDS: u8 = 4;
+/// What a probe is allowed for crossing a link, besides the round trips to the switches.
+const CROSSING: Duration = Duration::from_millis(30);
+/// Frames beyond these limits are dropped rather than kept for a trial's end.
+const WAITING_FRAMES: usize = 1024;
+const WAITING_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Default)]
+pub struct Trial {
+    /// The barrier that shows when the switch has sent the probe.
+    barrier: Option<u32>,
+    waiting: Vec<(Vec<u8>, Waiting)>,
+}
+
+/// Why a frame waits for a trial's end.
+#[derive(Clone, Copy, Debug)]
+pub enum Waiting {
+    /// It came in at the port, before or after the probe went out.
+    Ingress { before_probe: bool },
+    /// It is being flooded.
+    Egress,
+}
+
+impl Trial {
+    pub fn waiting_bytes(&self) -> usize {
+        self.waiting.iter().map(|(frame, _)| frame.len()).sum()
+    }
+}
+
+/// How lately a link's probes came.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Heard {
+    missed: u8,
+    boot: u64,
+    serial: u64,
+}
+
+impl Forwarding {
+    pub(super) fn is_own_edge(&self, place: Place) -> bool {
+        self.own_port(place).is_some_and(|port| port.edge)
+    }
+
+    pub(super) fn own_port(&self, place: Place) -> Option<&Port> {
+        self.held.get(&place.dpid)?.switch.ports.get(&place.port)
+    }
+
+    pub(super) fn port_up(&mut self, cx: &mut dyn Context, place: Place, mac: Mac) {
+        let Some(held) = self.held.get_mut(&place.dpid) else {
+            return;
+        };
+        let ports = &mut held.switch.ports;
+        let port = ports.entry(place.port).or_insert(Port { mac, edge: false });
+        port.mac = mac;
+        if !port.edge {
+            self.start_trial(cx, place);
+        }
+        self.timers.set(Timer::Publish(place.dpid), cx.now());
+    }
+
+    pub(super) fn port_down(&mut self, cx: &mut dyn Context, place: Place) {
+        let Some(held) = self.held.get_mut(&place.dpid) else {
+            return;
+        };
+        held.switch.ports.remove(&place.port);
+        self.take_trial(place);
+        self.forget_port(cx, place);
+        self.publish(cx, place.dpid);
+        // The next packet of each path misses here, and is given a new one.
+        delete_through(cx, place);
+    }
+
+    fn probe(&mut self, cx: &mut dyn Context, place: Place) {
+        self.probes_sent += 1;
+        let probe = Probe {
+            dpid: place.dpid,
+            port: place.port,
+            boot: self.boot,
+            serial: self.probes_sent,
+        };
+        emit_at(cx, place, &probe.encode(&self.key));
+    }
+
+    pub(super) fn schedule_probes(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+        self.timers.set(Timer::Probe(dpid), cx.now() + PROBE_PERIOD);
+    }
+
+    pub(super) fn probe_round(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+        let Some(held) = self.held.get_mut(&dpid) else {
+            return;
+        };
+        let ports: Vec<_> = held.switch.ports.keys().copied().collect();
+        let mut silent: Vec<_> = self.topology.sightings_on(dpid).collect();
+        silent.retain(|&sighting| {
+            let heard = held.heard.entry(sighting).or_default();
+            heard.missed += 1;
+            heard.missed > MISSED_ROUNDS
+        });
+        for sighting in silent {
+            self.assert(cx, Fact::Sighting(sighting, false));
+            self.start_trial(cx, sighting.at);
+        }
+        for port in ports {
+            self.probe(cx, Place { dpid, port });
+        }
+        self.schedule_probes(cx, dpid);
+    }
+
+    pub(super) fn take_probe(&mut self, cx: &mut dyn Context, at: Place, frame: &Ethernet) {
+        let probe = Probe::decode(frame, &self.key).filter(|_| self.own_port(at).is_some());
+        let (Some(probe), Some(held)) = (probe, self.held.get_mut(&at.dpid)) else {
+            return;
+        };
+        let Probe {
+            dpid,
+            port,
+            boot,
+            serial,
+        } = probe;
+        let from = Place { dpid, port };
+        let sighting = Sighting { at, from };
+        let heard = held.heard.entry(sighting).or_default();
+        if heard.boot == boot && heard.serial >= serial {
+            return;
+        }
+        *heard = Heard {
+            missed: 0,
+            boot,
+            serial,
+        };
+        if !self.topology.has_sighting(sighting) {
+            self.assert(cx, Fact::Sighting(sighting, true));
+            // The other end may have missed this port's probe, and be about to take it for an edge.
+            self.probe(cx, at);
+        }
+    }
+
+    /// Sets whether a held switch's port is an edge. One that is not has no hosts.
+    pub(super) fn set_edge(&mut self, cx: &mut dyn Context, place: Place, edge: bool) {
+        let held = self.held.get_mut(&place.dpid);
+        if let Some(port) = held.and_then(|held| held.switch.ports.get_mut(&place.port)) {
+            port.edge = edge;
+            self.timers.set(Timer::Publish(place.dpid), cx.now());
+            if !edge {
+                self.forget_hosts(cx, place);
+            }
+        }
+    }
+
+    /// True if a trial began, rather than being under way already.
+    pub(super) fn start_trial(&mut self, cx: &mut dyn Context, place: Place) -> bool {
+        let is_open = |held: &super::Held| held.trials.contains_key(&place.port);
+        if self.own_port(place).is_none() || self.held.get(&place.dpid).is_some_and(is_open) {
+            return false;
+        }
+        self.probe(cx, place);
+        let trial = Trial {
+            barrier: cx.send(place.dpid, &Message::BarrierRequest),
+            waiting: Vec::new(),
+        };
+        let held = self.held.get_mut(&place.dpid).expect("the port is held");
+        held.trials.insert(place.port, trial);
+        true
+    }
+
+    /// Puts a port on trial, and keeps a frame that came in there until that is over.
+    pub(super) fn hold(&mut self, cx: &mut dyn Context, place: Place, frame: &[u8]) {
+        let before_probe = self.start_trial(cx, place);
+        if before_probe {
+            self.probe_all_edges(cx);
+        }
+        self.keep(place, frame, Waiting::Ingress { before_probe });
+    }
+
+    pub(super) fn keep(&mut self, place: Place, frame: &[u8], why: Waiting) {
+        let held = self.held.get_mut(&place.dpid);
+        if let Some(trial) = held.and_then(|held| held.trials.get_mut(&place.port))
+            && trial.waiting.len() < WAITING_FRAMES
+            && self.waiting_bytes + frame.len() <= WAITING_BYTES
+        {
+            self.waiting_bytes += frame.len();
+            trial.waiting.push((frame.to_vec(), why));
+        }
+    }
+
+    /// A link that works one way shows only to a probe from its far end, wherever that is.
+    fn probe_all_edges(&mut self, cx: &mut dyn Context) {
+        if self.next_full_probe.is_some_and(|next| cx.now() < next) {
+            return;
+        }
+        let mut edges = Vec::new();
+        for (&dpid, held) in &self.held {
+            let ports = held.switch.ports.iter().filter(|(_, port)| port.edge);
+            edges.extend(ports.map(|(&port, _)| Place { dpid, port }));
+        }
+        // The pause grows with the work, so that a flapping host cannot make it the only work.
+        let pause = Duration::from_micros(100) * edges.len() as u32;
+        self.next_full_probe = Some(cx.now() + pause);
+        for place in edges {
+            self.probe(cx, place);
+        }
+    }
+
+    pub(super) fn take_barrier(&mut self, cx: &mut dyn Context, dpid: Dpid, xid: u32) {
+        let trials = self.held.get(&dpid).into_iter().flat_map(|it| &it.trials);
+        let mut sent = trials.filter(|(_, trial)| trial.barrier == Some(xid));
+        if let Some((&port, _)) = sent.next() {
+            let verdict = cx.now() + CROSSING + cx.longest_round_trip() * 2;
+            self.timers
+                .set(Timer::Verdict(Place { dpid, port }), verdict);
+        }
+    }
+
+    pub(super) fn take_trial(&mut self, place: Place) -> Option<Trial> {
+        self.timers.cancel(Timer::Verdict(place));
+        let trial = self.held.get_mut(&place.dpid)?.trials.remove(&place.port)?;
+        self.waiting_bytes -= trial.waiting_bytes();
+        Some(trial)
+    }
+
+    pub(super) fn end_trial(&mut self, cx: &mut dyn Context, place: Place) {
+        let edge = self.topology.sightings_at(place).next().is_none();
+        self.set_edge(cx, place, edge);
+        for (frame, why) in self.take_trial(place).unwrap_or_default().waiting {
+            match why {
+                Waiting::Ingress { before_probe } => {
+                    _ = self.forward(cx, place, &frame, before_probe)
+                }
+                Waiting::Egress if edge => emit_at(cx, place, &frame),
+                Waiting::Egress => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Broadcasts and unknown destinations. They never cross a link: each master sends them straight
+//! to the edge ports of its switches.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+
+use super::Forwarding;
+use super::app::{Context, Place};
+use super::discovery::Waiting;
+use super::flows::emit;
+use crate::wire::openflow::{ActionsBuf, Dpid};
+use crate::wire::peer::proto::Flood;
+
+const PACKET_OUT_ROOM: usize = u16::MAX as usize - 24;
+const OUTPUT_BYTES: usize = 16;
+
+impl Forwarding {
+    /// Sends a frame to every edge port that links join to `ingress`, except its sender's.
+    pub(super) fn flood(
+        &mut self,
+        cx: &mut dyn Context,
+        ingress: Dpid,
+        sender: Option<Place>,
+        frame: &[u8],
+    ) {
+        // Each switch is named to one master, so none floods twice while it changes hands.
+        let mut elsewhere: BTreeMap<u16, Vec<u64>> = BTreeMap::new();
+        for dpid in self.topology.joined_to(ingress).collect::<Vec<_>>() {
+            if self.held.contains_key(&dpid) {
+                self.flood_switch(cx, dpid, sender, frame);
+            } else if sender.is_none_or(|sender| sender.dpid != dpid) {
+                let holder = self.topology.switches()[&dpid].holder;
+                elsewhere.entry(holder).or_default().push(dpid.0);
+            }
+        }
+        for (holder, switches) in elsewhere {
+            let frame = frame.to_vec();
+            cx.tell(holder, Flood { switches, frame }.encode_to_vec());
+        }
+    }
+
+    pub(super) fn take_flood(&mut self, cx: &mut dyn Context, bytes: &[u8]) {
+        if let Ok(flood) = Flood::decode(bytes) {
+            for dpid in flood.switches {
+                self.flood_switch(cx, Dpid(dpid), None, &flood.frame);
+            }
+        }
+    }
+
+    fn flood_switch(
+        &mut self,
+        cx: &mut dyn Context,
+        dpid: Dpid,
+        sender: Option<Place>,
+        frame: &[u8],
+    ) {
+        let Some(held) = self.held.get(&dpid) else {
+            return;
+        };
+        let edges = held.switch.ports.iter().filter(|(_, port)| port.edge);
+        let ports = edges.map(|(&port, _)| port);
+        let mut ports = ports
+            .filter(|&port| sender != Some(Place { dpid, port }))
+            .peekable();
+        // A huge frame leaves room for few outputs in a message.
+        let room = (PACKET_OUT_ROOM.saturating_sub(frame.len()) / OUTPUT_BYTES).max(1);
+        while ports.peek().is_some() {
+            let outputs: ActionsBuf = ports.by_ref().take(room).collect();
+            emit(cx, dpid, outputs.view(), frame);
+        }
+        let on_trial = held.trials.keys().map(|&port| Place { dpid, port });
+        let undecided = on_trial.filter(|&it| sender != Some(it) && !self.is_own_edge(it));
+        for place in undecided.collect::<Vec<_>>() {
+            self.keep(place, frame, Waiting::Egress);
+        }
+    }
+}

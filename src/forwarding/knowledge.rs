@@ -1,0 +1,208 @@
+//! How what is known of the network changes: by this node's own findings, and by others' records.
+//!
+//! A switch's holder has the last word on the switch, on the probes that reach it and on its hosts.
+
+use std::time::Duration;
+
+use tracing::warn;
+
+use super::app::{Context, Place};
+use super::flows::{delete_of, install_base};
+use super::hosts::Host;
+use super::records::Fact;
+use super::timers::Timer;
+use super::topology::Switch;
+use super::{Forwarding, Held};
+use crate::wire::frame::Mac;
+use crate::wire::openflow::{Dpid, PortNo};
+
+const HOSTS_PER_PORT: usize = 16_384;
+const HOSTS_IN_ALL: usize = 500_000;
+/// A port that stays over its limit this long is learned afresh, since its hosts may be gone.
+const CROWDED_RELEARN: Duration = Duration::from_secs(300);
+/// Time for another master to take up a switch that this node lost, before paths avoid it.
+const HANDOVER_GRACE: Duration = Duration::from_millis(500);
+/// The same for a switch whose holder has vanished. Open vSwitch may take 8 s to redial.
+const VACANCY_GRACE: Duration = Duration::from_secs(10);
+/// Spaces out two nodes' corrections of each other, while both believe that they hold a switch.
+const CORRECTION_PAUSE: Duration = Duration::from_millis(100);
+
+impl Forwarding {
+    pub(super) fn gain(&mut self, cx: &mut dyn Context, dpid: Dpid, ports: &[(PortNo, Mac)]) {
+        // What the last holder found out still holds, so a takeover probes no port again.
+        let known = self.topology.switches().get(&dpid);
+        let switch = Switch {
+            holder: cx.node(),
+            ports: known.map(|it| it.ports.clone()).unwrap_or_default(),
+        };
+        let mut vanished = switch.ports.clone();
+        self.held.insert(
+            dpid,
+            Held {
+                switch,
+                ..Held::default()
+            },
+        );
+        self.timers.cancel(Timer::Forget(dpid));
+
+        install_base(cx, dpid);
+        for &(port, mac) in ports {
+            vanished.remove(&port);
+            self.port_up(cx, Place { dpid, port }, mac);
+        }
+        for &port in vanished.keys() {
+            self.port_down(cx, Place { dpid, port });
+        }
+        self.publish(cx, dpid);
+        self.schedule_probes(cx, dpid);
+        self.schedule_audit(cx, dpid);
+        self.timers.set(Timer::Sweep, cx.now() + VACANCY_GRACE);
+    }
+
+    pub(super) fn release(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+        let trials = self.held.get(&dpid).into_iter().flat_map(|it| &it.trials);
+        for port in trials.map(|(&port, _)| port).collect::<Vec<_>>() {
+            self.take_trial(Place { dpid, port });
+        }
+        self.held.remove(&dpid);
+        self.timers
+            .set(Timer::Forget(dpid), cx.now() + HANDOVER_GRACE);
+    }
+
+    pub(super) fn publish(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+        if let Some(held) = self.held.get(&dpid) {
+            self.assert(cx, Fact::Switch(dpid, Some(held.switch.clone())));
+        }
+    }
+
+    fn is_vacant(&self, cx: &dyn Context, dpid: Dpid) -> bool {
+        let holder = self.topology.switches().get(&dpid).map(|it| it.holder);
+        let is_absent = |holder| holder == cx.node() || !cx.is_reachable(holder);
+        holder.is_some_and(is_absent) && !self.held.contains_key(&dpid)
+    }
+
+    pub(super) fn sweep(&mut self, cx: &mut dyn Context) {
+        if !self.held.is_empty() {
+            let next = cx.now() + VACANCY_GRACE;
+            for &dpid in self.topology.switches().keys() {
+                if self.is_vacant(cx, dpid) {
+                    self.timers.set(Timer::Forget(dpid), next);
+                }
+            }
+            self.timers.set(Timer::Sweep, next);
+        }
+    }
+
+    pub(super) fn forget_if_vacant(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+        if self.is_vacant(cx, dpid) {
+            let ports = self.topology.switches()[&dpid].ports.clone();
+            for port in ports.into_keys() {
+                self.forget_port(cx, Place { dpid, port });
+            }
+            self.assert(cx, Fact::Switch(dpid, None));
+        }
+    }
+
+    pub(super) fn forget_port(&mut self, cx: &mut dyn Context, place: Place) {
+        for sighting in self.topology.sightings_at(place).collect::<Vec<_>>() {
+            self.assert(cx, Fact::Sighting(sighting, false));
+        }
+        self.forget_hosts(cx, place);
+    }
+
+    pub(super) fn forget_hosts(&mut self, cx: &mut dyn Context, place: Place) {
+        for host in self.hosts.at(place).collect::<Vec<_>>() {
+            self.assert(cx, Fact::Host(host, None));
+        }
+    }
+
+    /// False if there is no room for the host.
+    pub(super) fn learn(&mut self, cx: &mut dyn Context, host: Host, place: Place) -> bool {
+        let has_room =
+            self.hosts.count_at(place) < HOSTS_PER_PORT && self.hosts.count() < HOSTS_IN_ALL;
+        if has_room {
+            self.assert(cx, Fact::Host(host, Some(place)));
+        } else if let Some(held) = self.held.get_mut(&place.dpid) {
+            let since = *held.crowded.entry(place.port).or_insert_with(|| {
+                let Place { dpid, port } = place;
+                warn!(
+                    "ignoring new hosts on port {port} of switch {dpid}: \
+                     the limits are {HOSTS_PER_PORT} on a port and {HOSTS_IN_ALL} in all"
+                );
+                cx.now()
+            });
+            if cx.now() - since >= CROWDED_RELEARN {
+                held.crowded.remove(&place.port);
+                self.forget_hosts(cx, place);
+                self.request_audit(cx, place.dpid);
+            }
+        }
+        has_room
+    }
+
+    /// Makes a finding of this node's known to all.
+    pub(super) fn assert(&mut self, cx: &mut dyn Context, fact: Fact) {
+        fact.write(cx);
+        self.apply(cx, fact);
+    }
+
+    /// Takes another node's record, and corrects it if it is wrong about a switch held here.
+    pub(super) fn take_fact(&mut self, cx: &mut dyn Context, fact: Fact) {
+        let correction = match fact {
+            Fact::Switch(dpid, None) if self.held.contains_key(&dpid) => {
+                return self.publish(cx, dpid);
+            }
+            Fact::Switch(dpid, Some(_)) if self.held.contains_key(&dpid) => {
+                self.timers
+                    .set(Timer::Publish(dpid), cx.now() + CORRECTION_PAUSE);
+                None
+            }
+            Fact::Sighting(sighting, false) if self.held.contains_key(&sighting.at.dpid) => {
+                let holds = self.topology.has_sighting(sighting);
+                holds.then_some(Fact::Sighting(sighting, true))
+            }
+            Fact::Host(host, None) => {
+                let place = self.hosts.place(host).filter(|&it| self.is_own_edge(it));
+                place.map(|place| Fact::Host(host, Some(place)))
+            }
+            Fact::Host(host, Some(place)) if self.held.contains_key(&place.dpid) => {
+                (!self.is_own_edge(place)).then_some(Fact::Host(host, None))
+            }
+            _ => None,
+        };
+        match correction {
+            Some(correction) => self.assert(cx, correction),
+            None => self.apply(cx, fact),
+        }
+    }
+
+    /// Changes the view, and mends the flows that this makes wrong on the switches held here.
+    fn apply(&mut self, cx: &mut dyn Context, fact: Fact) {
+        self.revision += 1;
+        match fact {
+            Fact::Switch(dpid, switch) => self.topology.set_switch(dpid, switch),
+            Fact::Sighting(sighting, true) => {
+                self.topology.set_sighting(sighting, true);
+                self.set_edge(cx, sighting.at, false);
+            }
+            Fact::Sighting(sighting, false) => {
+                self.topology.set_sighting(sighting, false);
+                if let Some(held) = self.held.get_mut(&sighting.at.dpid) {
+                    held.heard.remove(&sighting);
+                }
+                for end in [sighting.at, sighting.from] {
+                    if self.own_port(end).is_some() {
+                        self.request_audit(cx, end.dpid);
+                    }
+                }
+            }
+            Fact::Host(host, place) => {
+                // Old paths still lead to the old switch, miss there, and are given new ones.
+                let before = self.hosts.set(host, place);
+                if let Some(before) = before.filter(|&it| place.is_some_and(|now| now != it)) {
+                    delete_of(cx, before.dpid, host);
+                }
+            }
+        }
+    }
+}

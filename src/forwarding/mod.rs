@@ -1,0 +1,135 @@
+//! Reactive forwarding, as the first [`App`]: links, hosts, shortest paths and loop-free broadcast.
+
+mod app;
+mod audit;
+mod discovery;
+mod flood;
+mod flows;
+mod hosts;
+mod knowledge;
+mod packets;
+mod records;
+mod timers;
+mod topology;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Instant;
+
+pub use app::{App, Context, Event, Handled, Place, Summary};
+use foldhash::fast::FixedState;
+
+use self::audit::Audit;
+use self::discovery::{Heard, Trial};
+use self::hosts::{Host, Hosts};
+use self::records::Fact;
+use self::timers::{Timer, Timers};
+use self::topology::{Sighting, Switch, Topology};
+use crate::wire::frame::Vlan;
+use crate::wire::openflow::{Dpid, Message, PortNo};
+use crate::wire::peer::{Key, Purpose};
+
+/// What only a switch's holder knows of it.
+#[derive(Debug, Default)]
+struct Held {
+    /// The truth about the switch. Its record follows this.
+    switch: Switch,
+    /// The ports whose probe has yet to show whether they lead to a switch.
+    trials: BTreeMap<PortNo, Trial>,
+    heard: BTreeMap<Sighting, Heard>,
+    /// When each port was first found to have too many hosts.
+    crowded: BTreeMap<PortNo, Instant>,
+    audit: Audit,
+}
+
+#[derive(Debug)]
+pub struct Forwarding {
+    key: Key,
+    boot: u64,
+    probes_sent: u64,
+    topology: Topology,
+    hosts: Hosts,
+    held: HashMap<Dpid, Held, FixedState>,
+    timers: Timers,
+    /// Counts changes to the topology and the hosts.
+    revision: u64,
+    /// The bytes of the frames that wait for a trial to end.
+    waiting_bytes: usize,
+    /// The earliest time for probing every edge port out of turn.
+    next_full_probe: Option<Instant>,
+}
+
+impl Forwarding {
+    /// `key` signs the link probes. `boot` is random, and differs for each run of each node.
+    pub fn new(key: Key, boot: u64) -> Self {
+        // Hosts can read `boot` in the probes, but cannot sign it.
+        let seed = key.sign(Purpose::Probe, &boot.to_be_bytes());
+        Self {
+            key,
+            boot,
+            probes_sent: 0,
+            topology: Topology::default(),
+            hosts: Hosts::new(u128::from_be_bytes(seed) as u64),
+            held: HashMap::default(),
+            timers: Timers::default(),
+            revision: 0,
+            waiting_bytes: 0,
+            next_full_probe: None,
+        }
+    }
+
+    fn run_timers(&mut self, cx: &mut dyn Context) {
+        while let Some(timer) = self.timers.pop_due(cx.now()) {
+            match timer {
+                Timer::Probe(dpid) => self.probe_round(cx, dpid),
+                Timer::Verdict(place) => self.end_trial(cx, place),
+                Timer::Publish(dpid) => self.publish(cx, dpid),
+                Timer::Audit(dpid) => self.start_audit(cx, dpid),
+                Timer::Forget(dpid) => self.forget_if_vacant(cx, dpid),
+                Timer::Sweep => self.sweep(cx),
+            }
+        }
+    }
+}
+
+impl App for Forwarding {
+    fn packet_in(&mut self, cx: &mut dyn Context, ingress: Place, frame: &[u8]) -> Handled {
+        self.forward(cx, ingress, frame, false)
+    }
+
+    fn event(&mut self, cx: &mut dyn Context, event: Event) {
+        match event {
+            Event::Gained { dpid, ports } => self.gain(cx, dpid, ports),
+            Event::Released(dpid) => self.release(cx, dpid),
+            Event::Port(place, Some(mac)) => self.port_up(cx, place, mac),
+            Event::Port(place, None) => self.port_down(cx, place),
+            Event::Message { dpid, xid, message } => match *message {
+                Message::BarrierReply => self.take_barrier(cx, dpid, xid),
+                Message::FlowStatsReply { flows, more } => self.audit(cx, dpid, flows, more),
+                _ => {}
+            },
+            Event::Record { key, value } => {
+                if let Some(fact) = Fact::read(key, value) {
+                    self.take_fact(cx, fact);
+                }
+            }
+            Event::Told(bytes) => self.take_flood(cx, bytes),
+            Event::Timeout => self.run_timers(cx),
+        }
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.timers.deadline()
+    }
+
+    fn summary(&self) -> Summary {
+        // A switch's own interfaces send IPv6 solicitations, but nobody would count them as hosts.
+        let switches = self.topology.switches().values();
+        let ports = switches.flat_map(|switch| switch.ports.values());
+        let own = ports.map(|port| Host::new(Vlan::UNTAGGED, port.mac));
+        let own: BTreeSet<_> = own.filter(|&it| self.hosts.place(it).is_some()).collect();
+        Summary {
+            links: self.topology.link_count(),
+            hosts: self.hosts.count() - own.len(),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What forwarding keeps in the shared store: switches, link sightings and hosts.
+
+use bytes::{Buf, BufMut};
+use prost::Message;
+
+use super::app::{Context, Place};
+use super::hosts::Host;
+use super::topology::{Port, Sighting, Switch};
+use crate::wire::frame::Mac;
+use crate::wire::openflow::{Dpid, PortNo};
+use crate::wire::peer::proto::{HostRecord, SwitchRecord, switch_record};
+
+const SWITCH: u8 = b's';
+const SIGHTING: u8 = b'l';
+const HOST: u8 = b'h';
+
+/// A record's key, with its value or its absence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fact {
+    Switch(Dpid, Option<Switch>),
+    Sighting(Sighting, bool),
+    Host(Host, Option<Place>),
+}
+
+impl Fact {
+    pub fn write(&self, cx: &mut dyn Context) {
+        let mut key = Vec::new();
+        let value = match self {
+            Self::Switch(dpid, switch) => {
+                key.put_u8(SWITCH);
+                key.put_u64(dpid.0);
+                switch.as_ref().map(encode_switch)
+            }
+            Self::Sighting(sighting, present) => {
+                key.put_u8(SIGHTING);
+                for place in [sighting.at, sighting.from] {
+                    key.put_u64(place.dpid.0);
+                    key.put_u32(place.port.0);
+                }
+                present.then(Vec::new)
+            }
+            Self::Host(host, place) => {
+                key.put_u8(HOST);
+                key.put_u64(host.0);
+                place.map(|Place { dpid, port }| {
+                    let (dpid, port) = (dpid.0, port.0);
+                    HostRecord { dpid, port }.encode_to_vec()
+                })
+            }
+        };
+        cx.write(&key, value);
+    }
+
+    pub fn read(mut key: &[u8], value: Option<&[u8]>) -> Option<Self> {
+        let place = |dpid, port| Place {
+            dpid: Dpid(dpid),
+            port: PortNo(port),
+        };
+        Some(match key.try_get_u8().ok()? {
+            SWITCH => Self::Switch(Dpid(key.try_get_u64().ok()?), value.and_then(decode_switch)),
+            SIGHTING => {
+                let mut next = || Some(place(key.try_get_u64().ok()?, key.try_get_u32().ok()?));
+                let (at, from) = (next()?, next()?);
+                Self::Sighting(Sighting { at, from }, value.is_some())
+            }
+            HOST => {
+                let record = value.and_then(|value| HostRecord::decode(value).ok());
+                let host = Host(key.try_get_u64().ok()?);
+                Self::Host(host, record.map(|it| place(it.dpid, it.port)))
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn encode_switch(switch: &Switch) -> Vec<u8> {
+    let port = |(number, port): (&PortNo, &Port)| switch_record::Port {
+        number: number.0,
+        address: port.mac.to_u64(),
+        edge: port.edge,
+    };
+    let record = SwitchRecord {
+        holder: switch.holder.into(),
+        ports: switch.ports.iter().map(port).collect(),
+    };
+    record.encode_to_vec()
+}
+
+fn decode_switch(value: &[u8]) -> Option<Switch> {
+    let record = SwitchRecord::decode(value).ok()?;
+    let port = |port: switch_record::Port| {
+        let (mac, edge) = (Mac::from_u64(port.address), port.edge);
+        (PortNo(port.number), Port { mac, edge })
+    };
+    Some(Switch {
+        holder: record.holder.try_into().ok()?,
+        ports: record.ports.into_iter().map(port).collect(),
+    })
+}

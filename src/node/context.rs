@@ -1,0 +1,68 @@
+//! The node as its app sees it.
+
+use std::time::{Duration, Instant};
+
+use super::Node;
+use super::switches::Switches;
+use crate::cluster::Cluster;
+use crate::election::NodeId;
+use crate::forwarding::{App, Context, Event};
+use crate::wire::openflow::{Dpid, Message};
+
+pub struct AppContext<'a> {
+    now: Instant,
+    switches: &'a mut Switches,
+    cluster: &'a mut Cluster,
+    longest_round_trip: Duration,
+}
+
+impl Node {
+    #[inline]
+    pub(super) fn app(&mut self, now: Instant) -> (&mut dyn App, AppContext<'_>) {
+        let context = AppContext {
+            now,
+            switches: &mut self.switches,
+            cluster: &mut self.cluster,
+            longest_round_trip: self.longest_round_trip,
+        };
+        (&mut *self.app, context)
+    }
+
+    pub(super) fn tell_app(&mut self, now: Instant, event: Event) {
+        let (app, mut context) = self.app(now);
+        app.event(&mut context, event);
+    }
+}
+
+impl Context for AppContext<'_> {
+    fn now(&self) -> Instant {
+        self.now
+    }
+
+    fn node(&self) -> u16 {
+        self.cluster.id().0
+    }
+
+    fn send(&mut self, dpid: Dpid, message: &Message) -> Option<u32> {
+        self.switches.send(dpid, message)
+    }
+
+    fn longest_round_trip(&self) -> Duration {
+        self.longest_round_trip
+    }
+
+    fn write(&mut self, key: &[u8], value: Option<Vec<u8>>) {
+        self.cluster.write(self.now, key, value);
+    }
+
+    fn tell(&mut self, node: u16, bytes: Vec<u8>) {
+        // The app would otherwise be told its own message later, when things may have changed.
+        if node != self.node() {
+            self.cluster.relay(self.now, NodeId(node), bytes);
+        }
+    }
+
+    fn is_reachable(&self, node: u16) -> bool {
+        self.cluster.directory().is_reachable(NodeId(node))
+    }
+}

@@ -1,0 +1,365 @@
+//! Which switches this node takes, keeps and gives up.
+//!
+//! A master takes a switch that no other live master has. Where peers hear each other, their
+//! profiles say who has what; where they do not, heartbeats do. Giving a switch up only means no
+//! longer listing it: the node serves it until the next master takes it, so there is no gap.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use tracing::{debug, warn};
+
+use super::Node;
+use super::switches::{Connection, ConnectionId};
+use crate::cluster::{Holdings, Reign, Reigning, Role};
+use crate::election::NodeId;
+use crate::forwarding::Event;
+use crate::switch::{Load, claimant, next_generation};
+use crate::wire::openflow::{Dpid, Generation};
+
+/// A switch that is silent this long is out of reach. When most are, the fault is this node's and
+/// a successor is needed quickly; when one is, it is more likely loss that TCP will mend.
+const MOST_SILENT: Duration = Duration::from_millis(250);
+const ONE_SILENT: Duration = Duration::from_secs(1);
+/// How long a switch is left to a controller outside the fleet. It doubles each time.
+const DEFERENCE: Duration = Duration::from_secs(5);
+const MOST_DOUBLINGS: u32 = 6;
+
+/// A sign that another master has a switch.
+#[derive(Clone, Copy, Debug)]
+pub struct Sighting {
+    /// `None` for a controller outside the fleet.
+    node: Option<NodeId>,
+    source: Source,
+    /// A profile that the node wrote after this logical time overrules the sighting.
+    clock: u64,
+    until: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Source {
+    Heartbeat(Reign),
+    /// The switch's generation id names the node.
+    Generation,
+    /// It took the switch from this node, or does not belong to the fleet.
+    Force,
+}
+
+impl Sighting {
+    pub fn of_heartbeat(reign: Reign, clock: u64, until: Instant) -> Self {
+        Self {
+            node: Some(reign.master),
+            source: Source::Heartbeat(reign),
+            clock,
+            until,
+        }
+    }
+
+    pub fn unknown(until: Instant) -> Self {
+        Self {
+            node: None,
+            source: Source::Force,
+            clock: u64::MAX,
+            until,
+        }
+    }
+
+    fn is_of(&self, reign: Reign) -> bool {
+        match self.source {
+            Source::Heartbeat(seen) => seen == reign,
+            Source::Generation => self.node == Some(reign.master),
+            Source::Force => false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Custody {
+    pub sighting: Option<Sighting>,
+    pub next_heartbeat: Option<Instant>,
+    /// Since when no master has been able to reach the switch.
+    pub orphaned: Option<Instant>,
+    is_silent: bool,
+    last_silent: Option<Instant>,
+    /// How often a controller outside the fleet has taken the switch.
+    outside_takeovers: u32,
+}
+
+impl Custody {
+    pub fn is_reached(&self) -> bool {
+        !self.is_silent
+    }
+}
+
+/// The other masters, worked out once for all the switches.
+pub struct Rivals<'a>(Vec<(Reign, &'a Holdings)>);
+
+impl Rivals<'_> {
+    pub fn hold(&self, dpid: Dpid, except: Option<Reign>) -> bool {
+        let mut others = self.0.iter().filter(|&&(reign, _)| Some(reign) != except);
+        others.any(|(_, holdings)| holdings.held.contains(&dpid))
+    }
+
+    pub fn any(&self, mut test: impl FnMut(&Holdings) -> bool) -> bool {
+        self.0.iter().any(|(_, holdings)| test(holdings))
+    }
+}
+
+impl Node {
+    pub(super) fn reigning(&self) -> Option<&Reigning> {
+        match self.cluster.role() {
+            Role::Master(reigning) => Some(reigning),
+            _ => None,
+        }
+    }
+
+    pub(super) fn rivals(&self) -> Rivals<'_> {
+        let masters = self.cluster.directory().masters();
+        let others = masters.filter(|(reign, _)| reign.master != self.cluster.id());
+        Rivals(others.map(|(reign, it)| (reign, &it.holdings)).collect())
+    }
+
+    /// Whether there is a sign of another master on the switch, `except` for that reign's.
+    pub(super) fn is_sighted(
+        &self,
+        now: Instant,
+        custody: &Custody,
+        except: Option<Reign>,
+    ) -> bool {
+        custody.sighting.is_some_and(|sighting| {
+            let directory = self.cluster.directory();
+            let overruled = |node| directory.has_spoken_since(node, sighting.clock);
+            now < sighting.until
+                && !sighting.node.is_some_and(overruled)
+                && !except.is_some_and(|reign| sighting.is_of(reign))
+        })
+    }
+
+    /// Whether the switch's own node follows another master, which reaches it.
+    pub(super) fn belongs_elsewhere(&self, rivals: &Rivals, dpid: Dpid) -> bool {
+        let directory = self.cluster.directory();
+        let outlived = self.reigning().and_then(Reigning::outlived);
+        let owner = directory
+            .owner(dpid)
+            .filter(|&it| directory.is_reachable(it));
+        let reign = owner.and_then(|owner| {
+            let is_lost_master = outlived.is_some_and(|it| it.master == owner);
+            directory.reign_of(owner).filter(|_| !is_lost_master)
+        });
+        let mut theirs = rivals.0.iter().filter(|&&(it, _)| Some(it) == reign);
+        theirs.any(|(_, holdings)| holdings.reached.contains(&dpid))
+    }
+
+    pub(super) fn may_claim(
+        &self,
+        now: Instant,
+        rivals: &Rivals,
+        dpid: Dpid,
+        connection: &Connection,
+    ) -> bool {
+        let (Some(reigning), custody) = (self.reigning(), &connection.custody) else {
+            return false;
+        };
+        // Only a connection that worked at the time of the election bears the election out. One
+        // that comes back later shows that it was this node that was cut off.
+        let in_time = connection.session.since() <= self.succession_ends;
+        let steady = custody.last_silent.is_none_or(|at| at < reigning.since);
+        let outlived = reigning.outlived().filter(|_| in_time && steady);
+        custody.is_reached()
+            && !self.awaits_witnesses
+            && !rivals.hold(dpid, outlived)
+            && !self.is_sighted(now, custody, outlived)
+            && !self.belongs_elsewhere(rivals, dpid)
+    }
+
+    /// Begins a reign's claims.
+    pub(super) fn begin_takeover(&mut self, now: Instant, after_silence: bool) {
+        let span = self.cluster.directory().span();
+        self.succession_ends = now + self.cluster.timing().timeout() + span * 2;
+        // With nobody to confirm the silence, it may be this node's own. If so, heartbeats are
+        // stuck on some connection, ahead of the reply to this echo.
+        self.awaits_witnesses = after_silence && !self.cluster.has_company();
+        if self.awaits_witnesses {
+            for (id, _) in self.switches.attached_ids() {
+                self.switches.session(id).echo(now);
+            }
+        }
+    }
+
+    /// Brings the switches that are claimed, served and listed into line with the role.
+    pub(super) fn review_custody(&mut self, now: Instant) {
+        self.review_reach(now);
+        let is_awaited = |(.., it): (_, _, &Connection)| {
+            it.custody.is_reached() && it.session.liveness.is_asking()
+        };
+        self.awaits_witnesses &= self.switches.attached().any(is_awaited);
+
+        let (rivals, is_master) = (self.rivals(), self.reigning().is_some());
+        let (mut reached, mut held, mut wanted) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+        for (id, dpid, connection) in self.switches.attached() {
+            let roles = connection.session.roles();
+            if !connection.custody.is_reached() {
+                continue;
+            }
+            reached.insert(dpid);
+            if roles.is_master() || roles.is_claiming() {
+                if is_master && !self.belongs_elsewhere(&rivals, dpid) {
+                    held.insert(dpid);
+                }
+            } else if !roles.is_waiting() && self.may_claim(now, &rivals, dpid, connection) {
+                wanted.push(id);
+            }
+        }
+        // Reading first means that the claim rests on all that the switch has said so far.
+        for id in wanted {
+            self.switches.session(id).read_generation();
+        }
+        let holdings = Holdings {
+            undialled: self.dialler.failed().clone(),
+            reached,
+            held,
+        };
+        self.cluster.set_holdings(now, holdings);
+    }
+
+    fn review_reach(&mut self, now: Instant) {
+        let silence = |connection: &Connection| connection.session.liveness.silence(now);
+        let quiet = self.switches.attached();
+        let quiet = quiet.filter(|(.., it)| silence(it) >= MOST_SILENT).count();
+        let limit = match quiet * 2 > self.switches.count() {
+            true => MOST_SILENT,
+            false => ONE_SILENT,
+        };
+        self.longest_round_trip = Duration::ZERO;
+        for (id, dpid) in self.switches.attached_ids() {
+            let connection = &mut self.switches[id];
+            let (was_silent, silence) = (connection.custody.is_silent, silence(connection));
+            let is_silent = silence >= limit || was_silent && silence >= MOST_SILENT;
+            connection.custody.is_silent = is_silent;
+            if silence >= MOST_SILENT {
+                connection.custody.last_silent = Some(now);
+            }
+            let is_master = connection.session.roles().is_master();
+            let round_trip = connection.session.liveness.round_trip();
+            self.longest_round_trip = self.longest_round_trip.max(round_trip);
+            if is_master && is_silent && !was_silent {
+                self.warn(
+                    now,
+                    format_args!("switch {dpid} has been silent for {silence:.0?}"),
+                );
+            }
+            self.set_serving(now, id, dpid, is_master && !is_silent);
+        }
+    }
+
+    /// Gives a switch to the app, or takes it away.
+    pub(super) fn set_serving(
+        &mut self,
+        now: Instant,
+        id: ConnectionId,
+        dpid: Dpid,
+        serving: bool,
+    ) {
+        let connection = &mut self.switches[id];
+        if serving == connection.load.is_some() {
+            return;
+        }
+        let shared = self.cluster.directory().switch_load(dpid);
+        connection.load = serving.then(|| Load::resume(now, connection.packet_ins, shared));
+        connection.custody.next_heartbeat = None;
+        if serving {
+            let ports = connection.session.ports().iter();
+            let ports: Vec<_> = ports.map(|(&port, info)| (port, info.mac)).collect();
+            self.tell_app(
+                now,
+                Event::Gained {
+                    dpid,
+                    ports: &ports,
+                },
+            );
+        } else {
+            self.tell_app(now, Event::Released(dpid));
+        }
+    }
+
+    /// The other node of the fleet that made a generation id.
+    fn fleet_claimant(&self, generation: Generation) -> Option<NodeId> {
+        let (id, fleet) = (
+            NodeId(claimant(generation)?),
+            self.cluster.directory().fleet(),
+        );
+        (id != self.cluster.id() && fleet.contains_key(&id)).then_some(id)
+    }
+
+    /// Acts on a generation id just read. `previous` is absent on a new connection.
+    pub(super) fn take_generation(
+        &mut self,
+        now: Instant,
+        id: ConnectionId,
+        dpid: Dpid,
+        previous: Option<Generation>,
+    ) {
+        let roles = *self.switches[id].session.roles();
+        let (node, until) = (
+            self.fleet_claimant(roles.generation),
+            now + self.heartbeat_hold(),
+        );
+        let sighting = &mut self.switches[id].custody.sighting;
+        let is_news =
+            previous != Some(roles.generation) && sighting.is_none_or(|it| it.node != node);
+        if node.is_some() && is_news {
+            *sighting = Some(Sighting {
+                node,
+                source: Source::Generation,
+                // An id that has just changed is newer than any profile. A first one may be ancient.
+                clock: previous.map_or(0, |_| u64::MAX),
+                until,
+            });
+        }
+        let may_claim = self.may_claim(now, &self.rivals(), dpid, &self.switches[id]);
+        match self.reigning().map(|reigning| reigning.reign) {
+            _ if roles.is_master() => {}
+            Some(Reign { term, master }) if may_claim => {
+                let generation = next_generation(roles.generation, term, master.0);
+                self.switches.session(id).claim(generation);
+            }
+            _ => self.switches.session(id).stand_by(),
+        }
+    }
+
+    pub(super) fn take_mastery(&mut self, now: Instant, id: ConnectionId, dpid: Dpid) {
+        let connection = &mut self.switches[id];
+        connection.custody.sighting = None;
+        let generation = connection.session.roles().generation.0;
+        debug!(generation, "claimed switch {dpid}");
+        self.set_serving(now, id, dpid, true);
+        self.note_claim(now);
+        self.review_soon(now);
+    }
+
+    pub(super) fn take_deposition(&mut self, now: Instant, id: ConnectionId, dpid: Dpid) {
+        self.set_serving(now, id, dpid, false);
+        let generation = self.switches[id].session.roles().generation;
+        let (node, mut hold) = (self.fleet_claimant(generation), self.heartbeat_hold());
+        let custody = &mut self.switches[id].custody;
+        if node.is_none() {
+            hold = DEFERENCE * (1 << custody.outside_takeovers.min(MOST_DOUBLINGS));
+            custody.outside_takeovers = custody.outside_takeovers.saturating_add(1);
+            warn!("a controller outside the fleet took switch {dpid}; leaving it for {hold:?}");
+        }
+        custody.sighting = Some(Sighting {
+            node,
+            ..Sighting::unknown(now + hold)
+        });
+
+        let was_held = self.cluster.profile().holdings.held.contains(&dpid);
+        let mut others = self.switches.attached();
+        let holds_more =
+            others.any(|(.., it)| it.load.is_some() || it.session.roles().is_claiming());
+        drop(others);
+        if node.is_some() && was_held && !holds_more && self.reigning().is_some() {
+            self.cluster.step_down(now);
+        }
+        self.review_soon(now);
+    }
+}

@@ -1,0 +1,289 @@
+//! One node: its part in the fleet, its switches and its app, joined, with no I/O.
+//!
+//! A driver feeds a [`Node`] what has arrived, calls [`Node::step`] once [`Node::deadline`] has
+//! come, and carries out each [`Output`]. The daemon does so with sockets, and the lab without.
+
+mod context;
+mod custody;
+mod dialler;
+mod failover;
+mod openflow;
+mod orphans;
+mod status;
+mod switches;
+mod witness;
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+pub use failover::{Cause, Failover};
+pub use status::{Counters, NodeRole, Status, SwitchStatus};
+pub use switches::ConnectionId;
+use tracing::info;
+
+use self::dialler::Dialler;
+use self::failover::Timeline;
+use self::switches::Switches;
+use crate::cluster::{self, Cluster, Rejection};
+pub use crate::cluster::{Channel, Peer, Settings, Timing, Transmit};
+use crate::election::NodeId;
+use crate::forwarding::{self, App, Forwarding};
+use crate::wire::openflow::Dpid;
+use crate::wire::peer::Key;
+use crate::wire::peer::proto::Record;
+
+const LOAD_PERIOD: Duration = Duration::from_millis(500);
+/// The longest that a master that is shutting down serves its switches while it waits for an heir.
+const HANDOVER_LIMIT: Duration = Duration::from_secs(2);
+/// The switches are looked over at least this often, and at most once in this time for each.
+const REVIEW_PERIOD: Duration = Duration::from_millis(30);
+const REVIEW_COST: Duration = Duration::from_micros(10);
+
+/// What the driver must do.
+#[derive(Clone, Debug)]
+pub enum Output {
+    /// Write out this connection's [`Node::outbox`].
+    Write(ConnectionId),
+    /// Connect to this switch's `dial` address. A failure is reported as a disconnection.
+    Dial(ConnectionId, Dpid),
+    /// Close this connection, after one try at writing its outbox, and report it disconnected.
+    Close(ConnectionId),
+    Transmit(Transmit),
+    /// This node has taken over, this long after the old master's last sign of life.
+    FailedOver(Duration),
+    /// The node has left the fleet, and may be dropped.
+    Exit,
+}
+
+pub struct Node {
+    cluster: Cluster,
+    switches: Switches,
+    app: Box<dyn App>,
+    dialler: Dialler,
+    key: Key,
+    outputs: VecDeque<Output>,
+    timeline: Timeline,
+    counters: Counters,
+    longest_round_trip: Duration,
+
+    /// A connection made after this comes too late to confirm that the last master is gone.
+    succession_ends: Instant,
+    /// Set while a lone winner waits to hear from every switch, before it claims any.
+    awaits_witnesses: bool,
+    secede_at: Option<Instant>,
+    leave_by: Option<Instant>,
+
+    next_step: Instant,
+    last_review: Instant,
+    next_review: Instant,
+    /// The directory's revision at the last review.
+    reviewed: u64,
+    next_beat: Instant,
+    next_load_sample: Instant,
+    warnings_until: Instant,
+}
+
+impl Node {
+    /// A node that runs the built-in forwarding.
+    pub fn new(now: Instant, settings: &Settings) -> Self {
+        let forwarding = Forwarding::new(settings.key.clone(), settings.boot);
+        Self::with_app(now, settings, Box::new(forwarding))
+    }
+
+    pub fn with_app(now: Instant, settings: &Settings, app: Box<dyn App>) -> Self {
+        Self {
+            cluster: Cluster::new(now, settings),
+            switches: Switches::default(),
+            app,
+            dialler: Dialler::default(),
+            key: settings.key.clone(),
+            outputs: VecDeque::new(),
+            timeline: Timeline::default(),
+            counters: Counters::default(),
+            longest_round_trip: Duration::ZERO,
+            succession_ends: now,
+            awaits_witnesses: false,
+            secede_at: None,
+            leave_by: None,
+            next_step: now,
+            last_review: now,
+            next_review: now,
+            reviewed: 0,
+            next_beat: now,
+            next_load_sample: now,
+            warnings_until: now,
+        }
+    }
+
+    /// Tells the node the time, before it is given anything that arrived while the driver slept.
+    /// If the node is long overdue it was stalled, and the silence of others proves nothing.
+    pub fn wake(&mut self, now: Instant) {
+        if now > self.next_step + self.cluster.timing().echo_interval {
+            self.cluster.excuse_stall(now);
+            for (id, _) in self.switches.attached_ids() {
+                self.switches[id].session.liveness.hear(now);
+            }
+            self.next_step = now;
+        }
+    }
+
+    /// Takes a datagram, or a frame of a stream, from a peer. False if it was rejected.
+    pub fn receive_from_peer(&mut self, now: Instant, bytes: &[u8]) -> bool {
+        let received = self.cluster.receive(now, bytes);
+        match &received {
+            Ok(()) => self.next_step = self.next_step.min(now),
+            // Networks duplicate too, so this is no cause for alarm.
+            Err(Rejection::Replayed) => {}
+            Err(rejection) => self.warn(now, format_args!("ignoring a peer message: {rejection}")),
+        }
+        self.counters.peer_messages_rejected += u64::from(received.is_err());
+        received.is_ok()
+    }
+
+    /// Takes proof that a peer's process has ended: its stream closed, and a new one was refused.
+    pub fn peer_died(&mut self, now: Instant, peer: NodeId) {
+        self.cluster.neighbour_died(now, peer);
+        self.next_step = self.next_step.min(now);
+    }
+
+    /// Begins to shut down. [`Output::Exit`] follows once another node has the switches.
+    pub fn leave(&mut self, now: Instant) {
+        if self.leave_by.is_none() {
+            info!("shutting down");
+            self.leave_by = Some(now + HANDOVER_LIMIT);
+            self.cluster.leave(now);
+            self.review_soon(now);
+        }
+    }
+
+    /// The shared records that are worth saving. They change only when [`Self::digest`] does.
+    pub fn lasting_records(&self) -> Vec<Record> {
+        self.cluster.lasting_records()
+    }
+
+    pub fn digest(&self) -> u64 {
+        self.cluster.digest()
+    }
+
+    /// Takes the records that an earlier run saved.
+    pub fn restore(&mut self, now: Instant, mut records: Vec<Record>) {
+        self.cluster.merge(now, &mut records);
+    }
+
+    pub fn deadline(&self) -> Instant {
+        let others = [self.app.deadline(), self.cluster.unsent_deadline()];
+        others
+            .into_iter()
+            .flatten()
+            .fold(self.next_step, Instant::min)
+    }
+
+    /// Does all that is due.
+    pub fn step(&mut self, now: Instant) {
+        self.step_cluster(now);
+        if self.cluster.directory().revision() != self.reviewed {
+            self.review_soon(now);
+        }
+        if now >= self.next_review {
+            self.review(now);
+            self.step_cluster(now);
+        }
+        if self.app.deadline().is_some_and(|at| now >= at) {
+            self.tell_app(now, forwarding::Event::Timeout);
+        }
+        self.next_step = self.cluster.deadline().min(self.next_review);
+    }
+
+    fn step_cluster(&mut self, now: Instant) {
+        self.cluster.step(now);
+        while let Some(event) = self.cluster.poll_event() {
+            match event {
+                cluster::Event::Lost(loss) => self.note_loss(now, loss),
+                cluster::Event::Elected => {
+                    self.counters.elections += 1;
+                    let cause = self.note_election(now);
+                    self.begin_takeover(now, cause == Some(Cause::Silent));
+                    self.next_review = now;
+                }
+                cluster::Event::Following { elected } => {
+                    self.counters.elections += u64::from(elected);
+                    self.note_following();
+                }
+                cluster::Event::Record { key, value } => {
+                    let (key, value) = (&key[..], value.as_deref());
+                    self.tell_app(now, forwarding::Event::Record { key, value });
+                }
+                cluster::Event::Relayed(bytes) => {
+                    self.tell_app(now, forwarding::Event::Told(&bytes));
+                }
+            }
+        }
+    }
+
+    /// A review looks at every switch, so with many of them changes are gathered for a while.
+    fn review_soon(&mut self, now: Instant) {
+        let soonest = self.last_review + REVIEW_COST * self.switches.count() as u32;
+        self.next_review = self.next_review.min(soonest.max(now));
+        self.next_step = self.next_step.min(self.next_review);
+    }
+
+    fn review(&mut self, now: Instant) {
+        self.tend_connections(now);
+        self.review_dialling(now);
+        self.review_custody(now);
+        self.review_orphans(now);
+        self.review_timeline();
+        self.send_heartbeats(now);
+        self.sample_loads(now);
+
+        let has_heir = self.cluster.has_company();
+        let serves = self.switches.attached().any(|(.., it)| it.load.is_some());
+        if self
+            .leave_by
+            .is_some_and(|by| now >= by || !(has_heir && serves))
+        {
+            self.outputs.push_back(Output::Exit);
+        }
+        self.reviewed = self.cluster.directory().revision();
+        self.last_review = now;
+        let period = match self.awaits_witnesses {
+            true => Duration::from_millis(1),
+            false => REVIEW_PERIOD,
+        };
+        self.next_review = self
+            .next_beat
+            .min(self.secede_at.unwrap_or(now + period))
+            .min(now + period);
+    }
+
+    fn sample_loads(&mut self, now: Instant) {
+        if now < self.next_load_sample {
+            return;
+        }
+        self.next_load_sample = now + LOAD_PERIOD;
+        for (id, dpid) in self.switches.attached_ids() {
+            let connection = &mut self.switches[id];
+            let (total, shared) = (
+                connection.packet_ins,
+                self.cluster.directory().switch_load(dpid),
+            );
+            let load = connection.load.as_mut();
+            if let Some(per_second) = load.and_then(|load| load.sample(now, total, shared)) {
+                self.cluster.write_load(now, dpid, per_second);
+            }
+        }
+    }
+
+    /// Peer messages come first, since a failover waits on them.
+    pub fn poll_output(&mut self) -> Option<Output> {
+        let transmit = self.cluster.poll_transmit().map(Output::Transmit);
+        transmit
+            .or_else(|| self.outputs.pop_front())
+            .or_else(|| self.switches.pop_writable().map(Output::Write))
+    }
+
+    /// The bytes that wait for a switch. The driver removes those that it has written.
+    pub fn outbox(&mut self, id: ConnectionId) -> &mut Vec<u8> {
+        &mut self.switches[id].session.outbox
+    }
+}

@@ -1,0 +1,260 @@
+//! What comes from switches: the PACKET_IN path, and the life of a connection.
+
+use std::time::{Duration, Instant};
+
+use tracing::{debug, info, warn};
+
+use super::switches::{ConnectionId, State};
+use super::{Node, Output};
+use crate::forwarding::{self, Handled, Place};
+use crate::switch::{Event, Fault};
+use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
+
+/// While this much waits to be written to a switch, its PACKET_INs are dropped. Reading must go
+/// on, since a switch whose replies are not read stops reading too.
+const BACKLOG: usize = 1 << 20;
+/// A switch that leaves this much unread is closed.
+const LARGEST_BACKLOG: usize = 32 << 20;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Dialling again beats waiting for TCP to resend.
+const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
+const DEAD_AFTER: Duration = Duration::from_secs(10);
+/// How long a switch has to show that it is live, when another connection gives its dpid.
+const CONTEST: Duration = Duration::from_millis(150);
+/// How long a switch may be quiet before it is sent an echo: on a master that has a successor to
+/// yield it to, and on any other node.
+const EAGER_ECHO: Duration = Duration::from_millis(100);
+const LAZY_ECHO: Duration = Duration::from_secs(1);
+const WARNING_PAUSE: Duration = Duration::from_secs(1);
+
+impl Node {
+    /// Takes a connection that a switch made.
+    pub fn connected(&mut self, now: Instant, remote: String) -> ConnectionId {
+        self.switches.open(now, remote, None)
+    }
+
+    /// Takes bytes from a switch, and yields how many flows they set up.
+    pub fn receive(&mut self, now: Instant, id: ConnectionId, bytes: &[u8]) -> u64 {
+        let connection = &mut self.switches[id];
+        if connection.state == State::Closing {
+            return 0;
+        }
+        connection.session.liveness.hear(now);
+        let mut inbox = std::mem::take(&mut connection.inbox);
+        let mut flows = 0;
+        let fed = inbox.feed(bytes, |bytes| {
+            match Message::decode(bytes)? {
+                (_, Message::PacketIn(packet)) => {
+                    flows += u64::from(self.packet_in(now, id, &packet));
+                }
+                (header, message) => {
+                    if let Some(event) = self.switches.session(id).handle(now, header, &message)? {
+                        self.on_session(now, id, event, header.xid, &message);
+                    }
+                }
+            }
+            Ok::<_, Fault>(())
+        });
+        let connection = &mut self.switches[id];
+        match fed.and_then(|()| connection.session.check_start(inbox.pending())) {
+            Ok(()) => connection.inbox = inbox,
+            Err(fault) => self.refuse(now, id, fault),
+        }
+        if flows > 0 {
+            self.note_flow(now);
+        }
+        flows
+    }
+
+    /// True if it set up a flow.
+    #[inline]
+    fn packet_in(&mut self, now: Instant, id: ConnectionId, packet: &PacketIn) -> bool {
+        let connection = &self.switches[id];
+        let (State::Attached(dpid), Some(port)) = (connection.state, packet.in_port()) else {
+            return false;
+        };
+        if port == PortNo::CONTROLLER {
+            self.take_heartbeat(now, id, packet.data);
+            return false;
+        }
+        if connection.load.is_none() {
+            return false;
+        }
+        let is_cut_short = usize::from(packet.total_len) > packet.data.len();
+        let handled = if is_cut_short || connection.session.outbox.len() > BACKLOG {
+            self.counters.packet_ins_dropped += 1;
+            Handled::Otherwise
+        } else {
+            let (app, mut context) = self.app(now);
+            app.packet_in(&mut context, Place { dpid, port }, packet.data)
+        };
+        self.switches[id].packet_ins += u64::from(handled != Handled::Probe);
+        handled == Handled::FlowSetUp
+    }
+
+    fn on_session(
+        &mut self,
+        now: Instant,
+        id: ConnectionId,
+        event: Event,
+        xid: u32,
+        message: &Message,
+    ) {
+        let connection = &self.switches[id];
+        let serving = connection.load.is_some();
+        match (event, connection.state) {
+            (Event::Ready(dpid), State::Handshaking) => self.admit(now, id, dpid),
+            (Event::GenerationRead { previous }, State::Attached(dpid)) => {
+                self.take_generation(now, id, dpid, Some(previous));
+            }
+            (Event::BecameMaster, State::Attached(dpid)) => self.take_mastery(now, id, dpid),
+            (Event::Deposed, State::Attached(dpid)) => self.take_deposition(now, id, dpid),
+            (Event::PortChanged(port), State::Attached(dpid)) if serving => {
+                let mac = connection.session.ports().get(&port).map(|info| info.mac);
+                self.tell_app(now, forwarding::Event::Port(Place { dpid, port }, mac));
+            }
+            (Event::Unhandled, State::Attached(dpid)) => {
+                if let Message::Error(error) = message {
+                    self.counters.switch_errors += 1;
+                    self.warn(now, format_args!("switch {dpid} reports an error: {error}"));
+                }
+                if serving {
+                    self.tell_app(now, forwarding::Event::Message { dpid, xid, message });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Attaches a switch that has described itself, unless a live one has its dpid.
+    fn admit(&mut self, now: Instant, id: ConnectionId, dpid: Dpid) {
+        let newcomer = &self.switches[id];
+        if let Some(wanted) = newcomer.dialled.filter(|&wanted| wanted != dpid) {
+            return self.refuse(now, id, format_args!("it is switch {dpid}, not {wanted}"));
+        }
+        if let Some(rival) = self.switches.find(dpid) {
+            let incumbent = &self.switches[rival];
+            let one_switch_both_ways = incumbent.dialled.is_some() != newcomer.dialled.is_some()
+                && incumbent.session.ports() == newcomer.session.ports();
+            if !one_switch_both_ways {
+                self.switches.session(rival).echo(now);
+                let contending = State::Contending { dpid, since: now };
+                return self.switches.set_state(id, contending);
+            }
+            // Keep the connection that the switch made, or it would make it again and again.
+            if newcomer.dialled.is_some() && incumbent.custody.is_reached() {
+                return self.close(now, id);
+            }
+            self.close(now, rival);
+        }
+        self.attach(now, id, dpid);
+    }
+
+    fn attach(&mut self, now: Instant, id: ConnectionId, dpid: Dpid) {
+        self.switches.set_state(id, State::Attached(dpid));
+        let connection = &self.switches[id];
+        let (remote, version) = (&connection.remote, connection.session.version());
+        info!("switch {dpid} attached ({remote}, OpenFlow {version})");
+        self.take_generation(now, id, dpid, None);
+        self.review_soon(now);
+    }
+
+    /// Sends the echoes that are due, and closes the connections that have failed.
+    pub(super) fn tend_connections(&mut self, now: Instant) {
+        let has_company = self.cluster.has_company();
+        let ids: Vec<_> = self.switches.all().map(|(id, _)| id).collect();
+        for id in ids {
+            let connection = &self.switches[id];
+            let (session, age) = (&connection.session, now - connection.session.since());
+            let patience = connection
+                .dialled
+                .map_or(HANDSHAKE_TIMEOUT, |_| DIAL_TIMEOUT);
+            let eager = has_company && session.roles().is_master();
+            let next_echo = session
+                .liveness
+                .next_echo(if eager { EAGER_ECHO } else { LAZY_ECHO });
+            match connection.state {
+                State::Handshaking if age >= patience && connection.dialled.is_some() => {
+                    self.close(now, id);
+                }
+                State::Handshaking if age >= patience => {
+                    self.refuse(now, id, "it did not finish its handshake");
+                }
+                State::Contending { dpid, since } => self.settle_contest(now, id, dpid, since),
+                State::Attached(_) if session.outbox.len() > LARGEST_BACKLOG => {
+                    self.refuse(now, id, "it does not read what it is sent");
+                }
+                State::Attached(_) if session.liveness.silence(now) >= DEAD_AFTER => {
+                    self.refuse(now, id, "it does not answer echoes");
+                }
+                State::Attached(_) if now >= next_echo => self.switches.session(id).echo(now),
+                _ => {}
+            }
+        }
+    }
+
+    fn settle_contest(&mut self, now: Instant, id: ConnectionId, dpid: Dpid, since: Instant) {
+        if let Some(rival) = self.switches.find(dpid) {
+            let incumbent = &self.switches[rival];
+            let liveness = &incumbent.session.liveness;
+            if !liveness.is_asking() {
+                let reason = format!(
+                    "its dpid {dpid} is that of a live switch ({}); give each switch its own",
+                    incumbent.remote
+                );
+                return self.refuse(now, id, reason);
+            }
+            if now < since + CONTEST || liveness.silence(now) < CONTEST {
+                return;
+            }
+            self.close(now, rival);
+        }
+        self.attach(now, id, dpid);
+    }
+
+    fn refuse(&mut self, now: Instant, id: ConnectionId, reason: impl std::fmt::Display) {
+        self.counters.connections_refused += 1;
+        let remote = self.switches[id].remote.clone();
+        let text = format_args!("closing the connection with {remote}: {reason}");
+        self.warn(now, text);
+        self.close(now, id);
+    }
+
+    /// Whoever can reach a port can cause these, so only a few a second are logged.
+    pub(super) fn warn(&mut self, now: Instant, text: std::fmt::Arguments) {
+        const BURST: u32 = 10;
+        self.warnings_until = self.warnings_until.max(now);
+        if self.warnings_until < now + WARNING_PAUSE * BURST {
+            self.warnings_until += WARNING_PAUSE;
+            warn!("{text}");
+        } else {
+            debug!("{text}");
+        }
+    }
+
+    pub(super) fn close(&mut self, now: Instant, id: ConnectionId) {
+        if self.switches[id].state != State::Closing {
+            self.detach(now, id);
+            self.outputs.push_back(Output::Close(id));
+        }
+    }
+
+    /// Takes the end of a connection, or the failure of a dial. Its id is free again.
+    pub fn disconnected(&mut self, now: Instant, id: ConnectionId) {
+        if let State::Attached(dpid) = self.switches[id].state {
+            info!("switch {dpid} disconnected");
+        }
+        self.detach(now, id);
+        self.outputs
+            .retain(|output| !matches!(output, Output::Close(it) if *it == id));
+        self.switches.remove(id);
+    }
+
+    fn detach(&mut self, now: Instant, id: ConnectionId) {
+        if let State::Attached(dpid) = self.switches[id].state {
+            self.set_serving(now, id, dpid, false);
+            self.review_soon(now);
+        }
+        self.switches.set_state(id, State::Closing);
+    }
+}

@@ -1,0 +1,136 @@
+//! A node's account of itself, for the API and the metrics.
+
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Failover, Node};
+use crate::cluster::Role;
+use crate::election::NodeId;
+use crate::wire::openflow::Generation;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeRole {
+    Master,
+    Follower,
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status<Time = Instant> {
+    pub node: NodeId,
+    pub role: NodeRole,
+    pub master: Option<NodeId>,
+    pub term: Option<u64>,
+    /// The nodes of this node's domain that it can reach.
+    pub members: Vec<NodeId>,
+    /// C(v), in PACKET_INs a second.
+    pub capacity: f64,
+    /// The switches that are attached to this node, by dpid.
+    pub switches: Vec<SwitchStatus>,
+    pub links: usize,
+    pub hosts: usize,
+    /// The latest failover that this node won.
+    pub failover: Option<Failover<Time>>,
+    pub counters: Counters,
+    /// No node is a station yet.
+    pub station: Option<()>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SwitchStatus {
+    pub dpid: String,
+    /// This node's OpenFlow role there.
+    pub role: String,
+    /// The id last read. It is text, since JSON's numbers cannot hold 64 bits.
+    pub generation: Option<String>,
+    pub version: String,
+    /// False while it leaves echoes unanswered.
+    pub reached: bool,
+    /// l(v), in PACKET_INs a second.
+    pub load: f64,
+    /// Those that this node has taken from it as master, on this connection.
+    pub packet_ins: u64,
+}
+
+/// Counts since the node started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    /// The elections that this node took part in.
+    pub elections: u64,
+    pub packet_ins_dropped: u64,
+    pub switch_errors: u64,
+    pub connections_refused: u64,
+    pub peer_messages_rejected: u64,
+}
+
+impl<Time> Status<Time> {
+    pub fn map_times<Other>(self, convert: impl Fn(Time) -> Other) -> Status<Other> {
+        Status {
+            node: self.node,
+            role: self.role,
+            master: self.master,
+            term: self.term,
+            members: self.members,
+            capacity: self.capacity,
+            switches: self.switches,
+            links: self.links,
+            hosts: self.hosts,
+            failover: self.failover.map(|it| it.map_times(convert)),
+            counters: self.counters,
+            station: self.station,
+        }
+    }
+}
+
+impl Node {
+    pub fn role(&self) -> NodeRole {
+        match self.cluster.role() {
+            Role::Master(_) => NodeRole::Master,
+            Role::Follower(_) => NodeRole::Follower,
+            Role::Lost(_) | Role::Leaving => NodeRole::Lost,
+        }
+    }
+
+    pub fn master(&self) -> Option<NodeId> {
+        self.cluster.live_reign().map(|reign| reign.master)
+    }
+
+    pub fn status(&self) -> Status {
+        let (directory, reign) = (self.cluster.directory(), self.cluster.live_reign());
+        let switches = self.switches.attached().map(|(_, dpid, connection)| {
+            let roles = connection.session.roles();
+            let generation = Some(roles.generation).filter(|&id| id != Generation::UNSET);
+            SwitchStatus {
+                dpid: dpid.to_string(),
+                role: roles.role.name().to_owned(),
+                generation: generation.map(|id| id.0.to_string()),
+                version: connection.session.version().to_string(),
+                reached: connection.custody.is_reached(),
+                load: directory.switch_load(dpid),
+                packet_ins: connection.packet_ins,
+            }
+        });
+        let mut switches: Vec<_> = switches.collect();
+        switches.sort_by(|a, b| a.dpid.cmp(&b.dpid));
+        let summary = self.app.summary();
+        Status {
+            node: self.cluster.id(),
+            role: self.role(),
+            master: self.master(),
+            term: reign.map(|reign| reign.term),
+            members: reign
+                .into_iter()
+                .flat_map(|it| directory.members(it))
+                .collect(),
+            capacity: self.cluster.profile().capacity,
+            switches,
+            links: summary.links,
+            hosts: summary.hosts,
+            failover: self.timeline.won,
+            counters: self.counters,
+            station: None,
+        }
+    }
+}

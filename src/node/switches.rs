@@ -1,0 +1,146 @@
+//! A node's connections to switches: which is whose, and which have bytes to write.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use foldhash::fast::FixedState;
+use slab::Slab;
+
+use super::custody::Custody;
+use crate::switch::{Inbox, Load, Session};
+use crate::wire::openflow::{Dpid, Message};
+
+/// Names a connection until the driver reports it closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Handshaking,
+    /// Another connection has this dpid. It has been sent an echo, to see whether it is live.
+    Contending {
+        dpid: Dpid,
+        since: Instant,
+    },
+    Attached(Dpid),
+    /// The driver has been told to close it.
+    Closing,
+}
+
+#[derive(Debug)]
+pub struct Connection {
+    pub session: Session,
+    pub inbox: Inbox,
+    pub state: State,
+    /// The switch's address, for logs.
+    pub remote: String,
+    /// The switch that this node meant to reach, if it made the connection.
+    pub dialled: Option<Dpid>,
+    pub custody: Custody,
+    /// Present while the app has the switch.
+    pub load: Option<Load>,
+    pub packet_ins: u64,
+    /// Whether it is among the connections with bytes to write.
+    queued: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Switches {
+    connections: Slab<Connection>,
+    attached: HashMap<Dpid, ConnectionId, FixedState>,
+    writable: Vec<ConnectionId>,
+}
+
+impl Switches {
+    pub fn open(&mut self, now: Instant, remote: String, dialled: Option<Dpid>) -> ConnectionId {
+        let id = ConnectionId(self.connections.insert(Connection {
+            session: Session::new(now),
+            inbox: Inbox::default(),
+            state: State::Handshaking,
+            remote,
+            dialled,
+            custody: Custody::default(),
+            load: None,
+            packet_ins: 0,
+            queued: false,
+        }));
+        self.session(id);
+        id
+    }
+
+    pub fn remove(&mut self, id: ConnectionId) {
+        self.connections.remove(id.0);
+        self.writable.retain(|&other| other != id);
+    }
+
+    pub fn set_state(&mut self, id: ConnectionId, state: State) {
+        if let State::Attached(dpid) = std::mem::replace(&mut self[id].state, state) {
+            self.attached.remove(&dpid);
+        }
+        if let State::Attached(dpid) = state {
+            self.attached.insert(dpid, id);
+        }
+    }
+
+    pub fn find(&self, dpid: Dpid) -> Option<ConnectionId> {
+        self.attached.get(&dpid).copied()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (ConnectionId, &Connection)> {
+        let connections = self.connections.iter();
+        connections.map(|(index, connection)| (ConnectionId(index), connection))
+    }
+
+    pub fn attached(&self) -> impl Iterator<Item = (ConnectionId, Dpid, &Connection)> {
+        self.all()
+            .filter_map(|(id, connection)| match connection.state {
+                State::Attached(dpid) => Some((id, dpid, connection)),
+                _ => None,
+            })
+    }
+
+    pub fn attached_ids(&self) -> Vec<(ConnectionId, Dpid)> {
+        self.attached().map(|(id, dpid, _)| (id, dpid)).collect()
+    }
+
+    pub fn count(&self) -> usize {
+        self.attached.len()
+    }
+
+    /// A session to send on. The driver will be told to write its outbox.
+    #[inline]
+    pub fn session(&mut self, id: ConnectionId) -> &mut Session {
+        let connection = &mut self.connections[id.0];
+        if !std::mem::replace(&mut connection.queued, true) {
+            self.writable.push(id);
+        }
+        &mut connection.session
+    }
+
+    /// Sends to a switch that the app has.
+    #[inline]
+    pub fn send(&mut self, dpid: Dpid, message: &Message) -> Option<u32> {
+        let id = self.find(dpid).filter(|&id| self[id].load.is_some())?;
+        self.session(id).send(message).ok()
+    }
+
+    pub fn pop_writable(&mut self) -> Option<ConnectionId> {
+        let id = self.writable.pop()?;
+        self[id].queued = false;
+        Some(id)
+    }
+}
+
+impl std::ops::Index<ConnectionId> for Switches {
+    type Output = Connection;
+
+    fn index(&self, id: ConnectionId) -> &Connection {
+        &self.connections[id.0]
+    }
+}
+
+impl std::ops::IndexMut<ConnectionId> for Switches {
+    fn index_mut(&mut self, id: ConnectionId) -> &mut Connection {
+        &mut self.connections[id.0]
+    }
+}

@@ -1,0 +1,104 @@
+//! The switches as witness. Only a master can send a packet to a switch's controller port, and
+//! every other controller of that switch gets it. So a heartbeat sent that way reaches nodes that
+//! no peer message can, and says that the switch is taken.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::Node;
+use super::custody::Sighting;
+use super::switches::ConnectionId;
+use crate::cluster::{Standing, micros};
+use crate::wire::beacon::{decode_heartbeat, encode_heartbeat, is_heartbeat};
+use crate::wire::frame::Ethernet;
+use crate::wire::openflow::{ActionsBuf, Dpid, Message, PacketOut, PortNo};
+use crate::wire::peer::proto::Heartbeat;
+
+/// Every held switch carries a heartbeat this often, or less often in a large network.
+const SLOW_PERIOD: Duration = Duration::from_millis(500);
+const PERIOD_PER_SWITCH: Duration = Duration::from_millis(2);
+const HOLD_PERIODS: u32 = 3;
+
+impl Node {
+    fn slow_period(&self) -> Duration {
+        SLOW_PERIOD.max(PERIOD_PER_SWITCH * self.switches.count() as u32)
+    }
+
+    /// How long a switch must go without a heartbeat to count as free.
+    pub(super) fn heartbeat_hold(&self) -> Duration {
+        self.slow_period() * HOLD_PERIODS
+    }
+
+    /// A few held switches such that every node is attached to one. They carry a heartbeat each
+    /// echo interval, which keeps a node that is cut off from its peers following.
+    fn witnesses(&self) -> BTreeSet<Dpid> {
+        let (directory, held) = (
+            self.cluster.directory(),
+            &self.cluster.profile().holdings.held,
+        );
+        let mut chosen = BTreeSet::new();
+        for (&id, peer) in directory.fleet() {
+            let reached = directory.profile(id).map(|it| &it.holdings.reached);
+            let reached = reached.filter(|reached| !reached.is_empty());
+            // Of a node that has told us nothing, the best guesses are its own switch and all.
+            let switch = match reached {
+                _ if id == self.cluster.id() => None,
+                Some(reached) if !reached.is_disjoint(&chosen) => None,
+                Some(reached) => reached.intersection(held).next(),
+                None => peer.switch.and_then(|own| held.get(&own)).or(held.first()),
+            };
+            chosen.extend(switch);
+        }
+        chosen
+    }
+
+    pub(super) fn send_heartbeats(&mut self, now: Instant) {
+        let is_beat_due = now >= self.next_beat;
+        let mut witnesses = BTreeSet::new();
+        if is_beat_due {
+            self.next_beat = now + self.cluster.timing().echo_interval;
+            witnesses = self.witnesses();
+        }
+        let held = &self.cluster.profile().holdings.held;
+        let due = self.switches.attached().filter(|(_, dpid, connection)| {
+            let is_due = connection.custody.next_heartbeat.is_none_or(|at| now >= at);
+            connection.load.is_some() && (is_due || witnesses.contains(dpid)) && held.contains(dpid)
+        });
+        let due: Vec<_> = due.map(|(id, ..)| id).collect();
+        if due.is_empty() {
+            return;
+        }
+        let heartbeat = Heartbeat {
+            standing: Some(self.cluster.standing(now).into()),
+            clock: self.cluster.clock(),
+            hold_us: micros(self.heartbeat_hold()),
+        };
+        let frame = encode_heartbeat(&heartbeat, &self.key);
+        let to_controllers = ActionsBuf::new().output(PortNo::CONTROLLER);
+        let message = Message::PacketOut(PacketOut::new(to_controllers.view(), &frame));
+        for id in due {
+            let sent = self.switches.session(id).send(&message);
+            sent.expect("a heartbeat is short");
+            self.switches[id].custody.next_heartbeat = Some(now + self.slow_period());
+        }
+    }
+
+    pub(super) fn take_heartbeat(&mut self, now: Instant, id: ConnectionId, frame: &[u8]) {
+        let is_own = self.switches[id].session.roles().is_master();
+        let Some(frame) = Ethernet::parse(frame).filter(|it| !is_own && is_heartbeat(it)) else {
+            return;
+        };
+        // One that this fleet did not sign still shows that the switch has a live master.
+        let mut sighting = Sighting::unknown(now + self.heartbeat_hold());
+        if let Some(heartbeat) = decode_heartbeat(&frame, &self.key) {
+            let standing = Standing::from(heartbeat.standing.unwrap_or_default());
+            if let Some(reign) = standing.reign.filter(|it| it.master != self.cluster.id()) {
+                let until = now + Duration::from_micros(heartbeat.hold_us.into());
+                sighting = Sighting::of_heartbeat(reign, heartbeat.clock, until);
+                self.cluster.witness(now, &standing);
+                self.next_step = now;
+            }
+        }
+        self.switches[id].custody.sighting = Some(sighting);
+    }
+}

@@ -1,0 +1,309 @@
+//! The controller's end of one OpenFlow connection.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::{Liveness, Roles};
+use crate::wire::frame::Mac;
+use crate::wire::openflow::{
+    AsyncConfig, AsyncKind, DecodeError, Dpid, ErrorCode, ErrorMessage, Generation, Header, Hello,
+    Message, MessageType, PacketInReason, Port, PortNo, PortReason, Role, RoleMessage, TooLong,
+    Version, Versions,
+};
+
+/// More ports than any switch has. It bounds what a broken one can make a node remember.
+const MAX_PORTS: usize = 65_536;
+
+/// Why a session cannot go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("it does not speak OpenFlow: its first message is not a HELLO")]
+    NotOpenFlow,
+    #[error("it sent a malformed message: {0}")]
+    Malformed(#[from] DecodeError),
+    #[error(
+        "it offers OpenFlow {0} but neither 1.3 nor 1.4; on Open vSwitch, run \
+         `ovs-vsctl set bridge BRIDGE protocols=OpenFlow13,OpenFlow14`"
+    )]
+    NoCommonVersion(Version),
+    #[error("it sent OpenFlow {0} after agreeing on another version")]
+    WrongVersion(Version),
+    #[error("it refused the handshake or a role request: {0}")]
+    Refused(String),
+    #[error("it is an auxiliary connection, which Greylag does not use")]
+    Auxiliary,
+    #[error("it has more than {MAX_PORTS} ports")]
+    TooManyPorts,
+}
+
+/// What a message meant, beyond what the session dealt with itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// The handshake is over, and the switch has just given its generation id.
+    Ready(Dpid),
+    /// The switch has just given its generation id, which was `previous` when last heard of.
+    GenerationRead {
+        previous: Generation,
+    },
+    BecameMaster,
+    /// Another controller has become master.
+    Deposed,
+    PortChanged(PortNo),
+    /// The message is not the session's business.
+    Unhandled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PortInfo {
+    pub mac: Mac,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Greeting,
+    Describing { has_ports: bool, has_role: bool },
+    Ready,
+}
+
+#[derive(Debug)]
+pub struct Session {
+    /// Bytes for the switch. The driver removes those that it has written.
+    pub outbox: Vec<u8>,
+    pub liveness: Liveness,
+    since: Instant,
+    phase: Phase,
+    version: Version,
+    dpid: Option<Dpid>,
+    ports: BTreeMap<PortNo, PortInfo>,
+    roles: Roles,
+    xid: u32,
+}
+
+impl Session {
+    pub fn new(now: Instant) -> Self {
+        let mut session = Self {
+            outbox: Vec::new(),
+            liveness: Liveness::new(now),
+            since: now,
+            phase: Phase::Greeting,
+            version: Version::V1_4,
+            dpid: None,
+            ports: BTreeMap::new(),
+            roles: Roles::default(),
+            xid: 0,
+        };
+        session.send_small(Message::Hello(Hello::offering(Versions::SUPPORTED)));
+        session
+    }
+
+    pub fn since(&self) -> Instant {
+        self.since
+    }
+
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    pub fn roles(&self) -> &Roles {
+        &self.roles
+    }
+
+    /// The ports that are up.
+    pub fn ports(&self) -> &BTreeMap<PortNo, PortInfo> {
+        &self.ports
+    }
+
+    /// Queues a message, and yields its xid.
+    #[inline]
+    pub fn send(&mut self, message: &Message) -> Result<u32, TooLong> {
+        self.xid = self.xid.wrapping_add(1);
+        message.encode(self.version, self.xid, &mut self.outbox)?;
+        Ok(self.xid)
+    }
+
+    fn send_small(&mut self, message: Message) -> u32 {
+        self.send(&message).expect("the message is a short one")
+    }
+
+    /// The echo carries the time, so that any reply gives the round trip.
+    pub fn echo(&mut self, now: Instant) {
+        let stamp = (now - self.since).as_micros() as u64;
+        self.liveness.ask(now);
+        self.send_small(Message::EchoRequest(&stamp.to_be_bytes()));
+    }
+
+    pub fn read_generation(&mut self) {
+        self.request_role(Role::NoChange, Generation(0));
+    }
+
+    pub fn claim(&mut self, generation: Generation) {
+        self.request_role(Role::Master, generation);
+    }
+
+    /// Leaves the role of a new connection, in which it gets every PACKET_IN.
+    pub fn stand_by(&mut self) {
+        if self.roles.role == Role::Equal {
+            // The switch stores a slave's id too, so repeat the one that it holds.
+            let stored = Some(self.roles.generation).filter(|&id| id != Generation::UNSET);
+            self.request_role(Role::Slave, stored.unwrap_or(Generation(0)));
+        }
+    }
+
+    fn request_role(&mut self, role: Role, generation: Generation) {
+        let xid = self.send_small(Message::RoleRequest(RoleMessage { role, generation }));
+        self.roles.ask(xid, role);
+    }
+
+    /// Turns away another protocol at once, rather than wait for the length that it seems to give.
+    pub fn check_start(&self, bytes: &[u8]) -> Result<(), Fault> {
+        match (self.phase, bytes.get(1)) {
+            (Phase::Greeting, Some(&kind)) if kind != MessageType::HELLO.0 => {
+                Err(Fault::NotOpenFlow)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes one message from the switch.
+    pub fn handle(
+        &mut self,
+        now: Instant,
+        header: Header,
+        message: &Message,
+    ) -> Result<Option<Event>, Fault> {
+        let was_master = self.roles.is_master();
+        let event = match (self.phase, *message) {
+            (Phase::Greeting, Message::Hello(hello)) => self.negotiate(now, header, hello)?,
+            (Phase::Greeting, _) => return Err(Fault::NotOpenFlow),
+            (_, Message::Error(error)) => self.take_error(header.xid, error)?,
+            _ if header.version != self.version => return Err(Fault::WrongVersion(header.version)),
+            (_, Message::EchoRequest(data)) => {
+                let reply = Message::EchoReply(data);
+                let sent = reply.encode(self.version, header.xid, &mut self.outbox);
+                sent.expect("the reply is as long as the request");
+                None
+            }
+            (_, Message::EchoReply(data)) => {
+                let stamp = data.try_into().map(u64::from_be_bytes);
+                let elapsed = |at| (now - self.since).saturating_sub(Duration::from_micros(at));
+                self.liveness.answer(stamp.map_or(Duration::ZERO, elapsed));
+                None
+            }
+            (Phase::Describing { .. }, Message::FeaturesReply(features)) => {
+                if features.auxiliary_id != 0 {
+                    return Err(Fault::Auxiliary);
+                }
+                self.dpid = Some(features.dpid);
+                None
+            }
+            (Phase::Describing { has_role, .. }, Message::PortDescReply { ports, more }) => {
+                for port in ports.iter() {
+                    self.set_port(&port, port.is_up())?;
+                }
+                let has_ports = !more;
+                self.phase = Phase::Describing {
+                    has_ports,
+                    has_role,
+                };
+                None
+            }
+            (_, Message::PortStatus(status)) => {
+                let up = status.reason != PortReason::DELETE && status.port.is_up();
+                let changed = self.set_port(&status.port, up)?;
+                changed.then_some(Event::PortChanged(status.port.number))
+            }
+            (_, Message::RoleReply(reply)) => self.take_role(header.xid, reply),
+            (_, Message::RoleStatus(status)) => {
+                self.roles.update(RoleMessage {
+                    role: status.role,
+                    generation: status.generation,
+                });
+                None
+            }
+            _ => Some(Event::Unhandled),
+        };
+        Ok(match (self.phase, was_master, self.roles.is_master()) {
+            (Phase::Ready, false, true) => Some(Event::BecameMaster),
+            (Phase::Ready, true, false) => Some(Event::Deposed),
+            (Phase::Ready, ..) => event,
+            _ => self.finish_handshake(),
+        })
+    }
+
+    fn negotiate(
+        &mut self,
+        now: Instant,
+        header: Header,
+        hello: Hello,
+    ) -> Result<Option<Event>, Fault> {
+        let Some(version) = hello.negotiate(header.version, Versions::SUPPORTED) else {
+            // In the switch's own version, or it could not read the refusal.
+            self.version = header.version.min(Version::V1_4);
+            self.send_small(Message::Error(ErrorMessage {
+                code: ErrorCode::HELLO_INCOMPATIBLE,
+                data: b"Greylag speaks OpenFlow 1.3 and 1.4",
+            }));
+            return Err(Fault::NoCommonVersion(header.version));
+        };
+        self.version = version;
+        self.phase = Phase::Describing {
+            has_ports: false,
+            has_role: false,
+        };
+        // A slave asks for the master's heartbeats. This also wakes a connection that we dialled.
+        let heartbeats = PacketInReason::PACKET_OUT.bit();
+        let wanted = AsyncConfig::DEFAULT.with(AsyncKind::PacketIn, Role::Slave, heartbeats);
+        self.send_small(Message::FeaturesRequest);
+        self.send_small(Message::SetAsync(wanted));
+        self.send_small(Message::PortDescRequest);
+        self.echo(now);
+        self.read_generation();
+        Ok(None)
+    }
+
+    fn finish_handshake(&mut self) -> Option<Event> {
+        let described = Phase::Describing {
+            has_ports: true,
+            has_role: true,
+        };
+        let dpid = self.dpid.filter(|_| self.phase == described)?;
+        self.phase = Phase::Ready;
+        Some(Event::Ready(dpid))
+    }
+
+    /// True if anything changed.
+    fn set_port(&mut self, port: &Port, up: bool) -> Result<bool, Fault> {
+        let info = up.then_some(PortInfo { mac: port.mac });
+        let before = match info {
+            Some(info) => self.ports.insert(port.number, info),
+            None => self.ports.remove(&port.number),
+        };
+        match self.ports.len() > MAX_PORTS {
+            true => Err(Fault::TooManyPorts),
+            false => Ok(before != info),
+        }
+    }
+
+    fn take_role(&mut self, xid: u32, reply: RoleMessage) -> Option<Event> {
+        let (asked, previous) = (self.roles.settle(xid)?, self.roles.generation);
+        self.roles.update(reply);
+        if let Phase::Describing { has_role, .. } = &mut self.phase {
+            *has_role = true;
+        }
+        (asked == Role::NoChange).then_some(Event::GenerationRead { previous })
+    }
+
+    fn take_error(&mut self, xid: u32, error: ErrorMessage) -> Result<Option<Event>, Fault> {
+        let about_role = self.roles.settle(xid).is_some();
+        let deposed = error.code == ErrorCode::IS_SLAVE;
+        // The refusal does not say which id the switch holds, and not every switch sends ROLE_STATUS.
+        if about_role && error.code == ErrorCode::ROLE_STALE
+            || deposed && self.roles.is_master() && !self.roles.is_waiting()
+        {
+            self.read_generation();
+        } else if about_role || error.code.is_hello_failed() {
+            return Err(Fault::Refused(error.to_string()));
+        }
+        Ok((!about_role && !deposed).then_some(Event::Unhandled))
+    }
+}
