@@ -3,6 +3,8 @@
 mod check;
 mod elect;
 mod init;
+mod run;
+mod status;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -19,6 +21,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a controller
+    Run(run::Args),
+    /// Show a running node's role, domain and switches
+    Status(status::Args),
     /// Print a fleet file to start from
     Init(init::Args),
     /// Say what a fleet file means, or what is wrong with it
@@ -30,6 +36,8 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Run(args) => run::run(&args),
+            Self::Status(args) => status::run(&args),
             Self::Init(args) => init::run(&args),
             Self::Check(args) => check::run(&args),
             Self::Elect(args) => elect::run(&args),

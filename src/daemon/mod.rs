@@ -1,3 +1,54 @@
 //! The running controller: files, sockets, HTTP and metrics around one node.
+//!
+//! One thread owns the node and its sockets. A second serves HTTP, takes signals and writes to disk,
+//! and reaches the node only by asking the first.
 
+mod capacity;
+pub mod client;
+mod event_loop;
 pub mod fleet;
+mod http;
+mod metrics;
+mod peer_sockets;
+mod plan;
+mod side_thread;
+mod socket;
+mod state;
+mod switch_sockets;
+
+use std::time::Instant;
+
+use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+pub use plan::{DEFAULT_HTTP, DEFAULT_OPENFLOW, Plan};
+use tracing::info;
+
+use self::event_loop::EventLoop;
+use self::state::StateDir;
+use crate::node::Node;
+
+/// Runs a node until it is told to stop.
+pub fn run(plan: &Plan) -> anyhow::Result<()> {
+    // Each switch and each peer takes a descriptor, and the usual soft limit is 1,024.
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+
+    let now = Instant::now();
+    let mut node = Node::new(now, &plan.settings);
+    let state = plan.state_dir.as_deref().map(StateDir::open).transpose()?;
+    if let Some(state) = &state {
+        node.restore(now, state.load()?);
+    }
+    let (event_loop, handle) = EventLoop::new(node, plan)?;
+    let http = plan.http.map(|address| {
+        let listener = socket::listen(address);
+        listener.with_context(|| format!("cannot listen for HTTP on {address}"))
+    });
+    side_thread::spawn(handle, http.transpose()?, state.clone())?;
+
+    let (id, capacity) = (plan.settings.id, plan.settings.capacity);
+    let http = plan.http.map(tracing::field::display);
+    info!(openflow = %plan.openflow, http, capacity, "node {id} started");
+    let node = event_loop.run()?;
+    state.map_or(Ok(()), |state| state.save(node.lasting_records()))
+}

@@ -1,0 +1,74 @@
+//! `greylag run`.
+
+use std::io::{IsTerminal, stderr};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use tracing::level_filters::LevelFilter;
+use tracing::warn;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::EnvFilter;
+
+use crate::daemon::fleet::Fleet;
+use crate::daemon::{self, Plan};
+use crate::election::NodeId;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The fleet file; without it, this is a single controller
+    #[arg(long, value_name = "FILE", requires = "node")]
+    config: Option<PathBuf>,
+    /// Which of the fleet's nodes this is
+    #[arg(long, value_name = "ID", requires = "config")]
+    node: Option<u16>,
+    /// Where switches connect [default: the node's `openflow`, or 127.0.0.1:6653]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// Where status and metrics are served [default: the node's `http`, or 127.0.0.1:9653]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    http: Option<SocketAddr>,
+    /// A folder that keeps hosts, links and loads across a restart of the whole fleet
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+}
+
+fn address(text: &str) -> anyhow::Result<SocketAddr> {
+    let found = text.to_socket_addrs().ok().and_then(|mut all| all.next());
+    found.context("expected a known host and a port, such as 127.0.0.1:6653")
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let _flushes_on_drop = start_logging()?;
+    let mut plan = match args.config.as_ref().zip(args.node) {
+        Some((path, id)) => {
+            let fleet = Fleet::load(path)?;
+            let plan = Plan::of(&fleet, NodeId(id))?;
+            fleet
+                .warnings()
+                .iter()
+                .for_each(|warning| warn!("{warning}"));
+            plan
+        }
+        None => Plan::alone()?,
+    };
+    plan.openflow = args.listen.unwrap_or(plan.openflow);
+    plan.http = args.http.or(plan.http);
+    plan.state_dir.clone_from(&args.state_dir);
+    daemon::run(&plan)
+}
+
+/// Lines go through a queue that drops them when full, so that a slow reader cannot stall the node.
+fn start_logging() -> anyhow::Result<WorkerGuard> {
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
+    let filter = filter.from_env().context("RUST_LOG is not a filter")?;
+    let queue = NonBlockingBuilder::default().buffered_lines_limit(8192);
+    let (writer, guard) = queue.finish(stderr());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(writer)
+        .with_ansi(stderr().is_terminal())
+        .with_target(false)
+        .init();
+    Ok(guard)
+}

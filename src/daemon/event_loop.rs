@@ -1,0 +1,155 @@
+//! The loop that owns the node. It serves peers first and bounds each turn, so that an echo's
+//! reply proves that OpenFlow work is running, yet does not queue behind it.
+
+use std::io::ErrorKind;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use mio::{Events, Poll, Waker};
+use tokio::sync::oneshot;
+
+use super::Plan;
+use super::metrics::Histograms;
+use super::peer_sockets::PeerSockets;
+use super::socket::Source;
+use super::switch_sockets::SwitchSockets;
+use crate::node::{ConnectionId, Node, Output};
+
+/// Switches are read for this long, and then peers and timers have their turn.
+const SWITCH_TURN: Duration = Duration::from_millis(1);
+
+type Job = Box<dyn FnOnce(Instant, &mut Node, &Histograms) + Send>;
+
+/// How other threads reach the node.
+#[derive(Clone)]
+pub struct Handle {
+    jobs: mpsc::Sender<Job>,
+    waker: Arc<Waker>,
+}
+
+impl Handle {
+    /// Runs a short job on the loop. `None` once the loop has ended.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(Instant, &mut Node, &Histograms) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (sender, answer) = oneshot::channel();
+        let job: Job =
+            Box::new(|now, node, histograms| _ = sender.send(job(now, node, histograms)));
+        self.jobs.send(job).ok()?;
+        self.waker.wake().ok()?;
+        answer.await.ok()
+    }
+}
+
+pub struct EventLoop {
+    node: Node,
+    poll: Poll,
+    switches: SwitchSockets,
+    peers: Option<PeerSockets>,
+    jobs: mpsc::Receiver<Job>,
+    histograms: Histograms,
+    is_done: bool,
+}
+
+impl EventLoop {
+    pub fn new(node: Node, plan: &Plan) -> anyhow::Result<(Self, Handle)> {
+        let poll = Poll::new()?;
+        let registry = poll.registry();
+        let (sender, jobs) = mpsc::channel();
+        let handle = Handle {
+            jobs: sender,
+            waker: Arc::new(Waker::new(registry, Source::Waker.into())?),
+        };
+        let peers = |address| PeerSockets::new(address, &plan.neighbours, registry);
+        let event_loop = Self {
+            node,
+            switches: SwitchSockets::new(plan, registry)?,
+            peers: plan.peer.map(peers).transpose()?,
+            poll,
+            jobs,
+            histograms: Histograms::default(),
+            is_done: false,
+        };
+        Ok((event_loop, handle))
+    }
+
+    /// Runs until the node has left the fleet.
+    pub fn run(mut self) -> anyhow::Result<Node> {
+        let mut events = Events::with_capacity(1024);
+        while !self.is_done {
+            let has_backlog = self.switches.has_readable()
+                || self.peers.as_ref().is_some_and(PeerSockets::has_readable);
+            let timeout = match has_backlog {
+                true => Duration::ZERO,
+                false => self.node.deadline() - Instant::now(),
+            };
+            match self.poll.poll(&mut events, Some(timeout)) {
+                // A thaw interrupts the wait, and what came meanwhile must be read before any timeout.
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                result => result?,
+            }
+            self.turn(Instant::now(), &events);
+        }
+        Ok(self.node)
+    }
+
+    fn turn(&mut self, now: Instant, events: &Events) {
+        let (node, registry) = (&mut self.node, self.poll.registry());
+        node.wake(now);
+        for event in events {
+            match (Source::from(event.token()), &mut self.peers) {
+                (Source::Waker, _) => {
+                    let jobs = self.jobs.try_iter();
+                    jobs.for_each(|job| job(now, node, &self.histograms));
+                }
+                (Source::SwitchListener, _) => self.switches.acceptor.is_ready = true,
+                (Source::Switch(id), _) => {
+                    self.switches.take_event(now, node, ConnectionId(id), event)
+                }
+                (_, Some(peers)) => peers.take_event(now, node, registry, event),
+                (_, None) => {}
+            }
+        }
+        if let Some(peers) = &mut self.peers {
+            peers.read(now, node, registry);
+        }
+        self.switches.accept(now, node, registry);
+        self.carry_out(now);
+
+        while let Some(turn) = self.switches.read_next(now, &mut self.node) {
+            self.carry_out(now);
+            let answered = Instant::now();
+            self.histograms
+                .flow_setup
+                .observe(answered - turn.since, turn.flows);
+            if answered >= now + SWITCH_TURN {
+                break;
+            }
+        }
+        if now >= self.node.deadline() {
+            self.node.step(now);
+            self.carry_out(now);
+        }
+    }
+
+    fn carry_out(&mut self, now: Instant) {
+        let (node, registry) = (&mut self.node, self.poll.registry());
+        while let Some(output) = node.poll_output() {
+            match output {
+                Output::Write(id) => self.switches.write(now, node, id),
+                Output::Dial(id, dpid) => self.switches.dial(now, node, registry, (id, dpid)),
+                Output::Close(id) => self.switches.close(now, node, id),
+                Output::Transmit(message) => {
+                    let peers = self
+                        .peers
+                        .as_mut()
+                        .expect("a node with neighbours has a peer address");
+                    peers.transmit(now, node, registry, message);
+                }
+                Output::FailedOver(outage) => self.histograms.failover.observe(outage, 1),
+                Output::Exit => self.is_done = true,
+            }
+        }
+    }
+}

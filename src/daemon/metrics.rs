@@ -1,0 +1,134 @@
+//! Prometheus metrics. The node only counts; they are put together at each scrape, so a packet
+//! costs no look-up and a departed switch's series go away.
+
+use std::time::Duration;
+
+use prometheus::TextEncoder;
+use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
+
+use crate::node::{NodeRole, Status, SwitchStatus};
+
+const FLOW_SETUP_BOUNDS: &[f64] = &[
+    2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.1, 1.0,
+];
+const FAILOVER_BOUNDS: &[f64] = &[
+    1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.075, 0.1, 0.125, 0.15, 0.25, 0.5, 1.0, 2.5, 10.0,
+];
+
+/// Unlike the library's histogram, it takes a whole batch in one step.
+#[derive(Clone, Debug)]
+pub struct Histogram {
+    bounds: &'static [f64],
+    /// One for each bound, and one for what is beyond the last.
+    counts: Vec<u64>,
+    sum: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Histograms {
+    pub flow_setup: Histogram,
+    pub failover: Histogram,
+}
+
+impl Default for Histograms {
+    fn default() -> Self {
+        let [flow_setup, failover] = [FLOW_SETUP_BOUNDS, FAILOVER_BOUNDS].map(|bounds| Histogram {
+            bounds,
+            counts: vec![0; bounds.len() + 1],
+            sum: 0.0,
+        });
+        Self {
+            flow_setup,
+            failover,
+        }
+    }
+}
+
+impl Histogram {
+    pub fn observe(&mut self, time: Duration, count: u64) {
+        let seconds = time.as_secs_f64();
+        self.counts[self.bounds.partition_point(|&bound| bound < seconds)] += count;
+        self.sum += seconds * count as f64;
+    }
+
+    fn metric(&self) -> Metric {
+        let mut total = 0;
+        let bucket = |(&bound, &count)| {
+            total += count;
+            let mut bucket = proto::Bucket::default();
+            bucket.set_upper_bound(bound);
+            bucket.set_cumulative_count(total);
+            bucket
+        };
+        let mut histogram = proto::Histogram::default();
+        histogram.set_bucket(self.bounds.iter().zip(&self.counts).map(bucket).collect());
+        histogram.set_sample_count(self.counts.iter().sum());
+        histogram.set_sample_sum(self.sum);
+        let mut metric = Metric::default();
+        metric.set_histogram(histogram);
+        metric
+    }
+}
+
+#[rustfmt::skip]
+pub fn render(status: &Status, histograms: &Histograms) -> String {
+    use MetricType::{COUNTER, GAUGE, HISTOGRAM};
+
+    let counters = &status.counters;
+    let by_dpid = |metric: fn(&SwitchStatus) -> Metric| {
+        let labelled = |switch: &SwitchStatus| with_dpid(metric(switch), &switch.dpid);
+        status.switches.iter().map(labelled).collect()
+    };
+    let mastered = status.switches.iter().filter(|switch| switch.role == "master");
+    let families = [
+        ("flow_setup_seconds", HISTOGRAM, "From a PACKET_IN being readable to its answer being written.", vec![histograms.flow_setup.metric()]),
+        ("failover_seconds", HISTOGRAM, "From the old master's last sign of life to the last switch claimed, on the winner.", vec![histograms.failover.metric()]),
+        ("packet_in_total", COUNTER, "PACKET_INs taken as master, link probes left out.", by_dpid(|it| counter(it.packet_ins))),
+        ("switch_load", GAUGE, "l(v): a moving average of PACKET_INs a second.", by_dpid(|it| gauge(it.load))),
+        ("capacity", GAUGE, "C(v): the PACKET_INs a second that this node can answer.", vec![gauge(status.capacity)]),
+        ("is_master", GAUGE, "1 on a master, and otherwise 0.", vec![gauge(f64::from(status.role == NodeRole::Master))]),
+        ("elections_total", COUNTER, "Elections that this node took part in.", vec![counter(counters.elections)]),
+        ("members", GAUGE, "Reachable nodes in this node's domain.", vec![gauge(status.members.len() as f64)]),
+        ("switches_attached", GAUGE, "Switches connected to this node.", vec![gauge(status.switches.len() as f64)]),
+        ("switches_mastered", GAUGE, "Switches on which this node is MASTER.", vec![gauge(mastered.count() as f64)]),
+        ("links", GAUGE, "Links between switches.", vec![gauge(status.links as f64)]),
+        ("hosts", GAUGE, "Hosts whose place is known.", vec![gauge(status.hosts as f64)]),
+        ("packet_in_dropped_total", COUNTER, "PACKET_INs dropped because they were cut short, or their switch was not reading.", vec![counter(counters.packet_ins_dropped)]),
+        ("switch_errors_total", COUNTER, "OpenFlow errors from switches.", vec![counter(counters.switch_errors)]),
+        ("connections_refused_total", COUNTER, "OpenFlow connections closed for a fault of theirs.", vec![counter(counters.connections_refused)]),
+        ("peer_messages_rejected_total", COUNTER, "Peer messages that were unsigned, misaddressed or seen before.", vec![counter(counters.peer_messages_rejected)]),
+    ];
+    let families = families.into_iter().filter(|(.., metrics)| !metrics.is_empty());
+    let text = TextEncoder.encode_to_string(&families.map(family).collect::<Vec<_>>());
+    text.expect("each family has a name and a metric")
+}
+
+fn family((name, kind, help, metrics): (&str, MetricType, &str, Vec<Metric>)) -> MetricFamily {
+    let mut family = MetricFamily::default();
+    family.set_name(format!("greylag_{name}"));
+    family.set_field_type(kind);
+    family.set_help(help.to_owned());
+    family.set_metric(metrics);
+    family
+}
+
+fn counter(value: u64) -> Metric {
+    let (mut metric, mut counter) = (Metric::default(), proto::Counter::default());
+    counter.set_value(value as f64);
+    metric.set_counter(counter);
+    metric
+}
+
+fn gauge(value: f64) -> Metric {
+    let mut gauge = proto::Gauge::default();
+    gauge.set_value(value);
+    Metric::from_gauge(gauge)
+}
+
+fn with_dpid(mut metric: Metric, dpid: &str) -> Metric {
+    let mut label = LabelPair::default();
+    label.set_name("dpid".to_owned());
+    label.set_value(dpid.to_owned());
+    metric.set_label(vec![label]);
+    metric
+}

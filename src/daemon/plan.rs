@@ -1,0 +1,95 @@
+//! All that one daemon needs to know in order to start.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+use super::capacity;
+use super::fleet::{Capacity, Fleet};
+use crate::election::NodeId;
+use crate::node::{Peer, Settings, Timing};
+use crate::wire::openflow::Dpid;
+use crate::wire::peer::Key;
+
+pub const DEFAULT_OPENFLOW: SocketAddr = loopback(6653);
+pub const DEFAULT_HTTP: SocketAddr = loopback(9653);
+
+const fn loopback(port: u16) -> SocketAddr {
+    SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, port))
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub settings: Settings,
+    pub openflow: SocketAddr,
+    pub http: Option<SocketAddr>,
+    /// Absent on a single controller.
+    pub peer: Option<SocketAddr>,
+    pub neighbours: BTreeMap<NodeId, SocketAddr>,
+    pub dial: BTreeMap<Dpid, SocketAddr>,
+    pub state_dir: Option<PathBuf>,
+}
+
+impl Plan {
+    /// A single controller, with no fleet file.
+    pub fn alone() -> anyhow::Result<Self> {
+        // Nobody else needs the key, so it can be a real secret, and no host can forge a probe.
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret)?;
+        Ok(Self {
+            settings: Settings {
+                capacity: capacity::measure()?,
+                key: Key::new(&secret),
+                ..Settings::alone(getrandom::u64()?)
+            },
+            openflow: DEFAULT_OPENFLOW,
+            http: Some(DEFAULT_HTTP),
+            peer: None,
+            neighbours: BTreeMap::new(),
+            dial: BTreeMap::new(),
+            state_dir: None,
+        })
+    }
+
+    pub fn of(fleet: &Fleet, id: NodeId) -> anyhow::Result<Self> {
+        let own = fleet.node(id).with_context(|| {
+            let ids: Vec<_> = fleet.nodes.iter().map(|node| node.id.to_string()).collect();
+            format!(
+                "the fleet has no node {id}; its nodes are {}",
+                ids.join(", ")
+            )
+        })?;
+        let neighbours: BTreeSet<_> = fleet.neighbours(id).into_iter().collect();
+        let nodes = || fleet.nodes.iter();
+        let peers = nodes().map(|node| {
+            let (switch, dialable) = (node.switch, node.dial.is_some());
+            (node.id, Peer { switch, dialable })
+        });
+        let addresses = nodes().filter(|node| neighbours.contains(&node.id));
+        Ok(Self {
+            openflow: own.openflow,
+            http: own.http,
+            peer: Some(own.peer),
+            neighbours: addresses.map(|node| (node.id, node.peer)).collect(),
+            dial: nodes().filter_map(|it| it.switch.zip(it.dial)).collect(),
+            state_dir: None,
+            settings: Settings {
+                id,
+                fleet: peers.collect(),
+                neighbours,
+                capacity: match own.capacity {
+                    Capacity::PerSecond(capacity) => capacity,
+                    Capacity::Auto => capacity::measure()?,
+                },
+                timing: Timing {
+                    echo_interval: fleet.echo_interval,
+                    echo_misses: fleet.echo_misses,
+                },
+                key: Key::new(fleet.key.as_ref().map_or(&[], |key| key.as_bytes())),
+                boot: getrandom::u64()?,
+            },
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! The thread for all that must not delay the node: signals, HTTP and the disk.
+
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::error;
+
+use super::event_loop::Handle;
+use super::http;
+use super::state::StateDir;
+
+const SAVE_PERIOD: Duration = Duration::from_secs(5);
+
+pub fn spawn(
+    node: Handle,
+    http: Option<std::net::TcpListener>,
+    state: Option<StateDir>,
+) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let context = runtime.enter();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, node) = (signal(kind)?, node.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            node.ask(|now, node, _| node.leave(now)).await
+        });
+    }
+    if let Some(listener) = http {
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        tokio::spawn(axum::serve(listener, http::router(node.clone())).into_future());
+    }
+    if let Some(state) = state {
+        tokio::spawn(keep_saving(node, state));
+    }
+    drop(context);
+    let thread = std::thread::Builder::new().name("side".into());
+    thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(())
+}
+
+async fn keep_saving(node: Handle, state: StateDir) -> Option<()> {
+    let mut saved = None;
+    loop {
+        tokio::time::sleep(SAVE_PERIOD).await;
+        let changes = node.ask(move |_, node, _| {
+            let digest = Some(node.digest());
+            (digest != saved).then(|| (digest, node.lasting_records()))
+        });
+        if let Some((digest, records)) = changes.await? {
+            let state = state.clone();
+            let saving = tokio::task::spawn_blocking(move || state.save(records));
+            match saving.await.ok()? {
+                Ok(()) => saved = digest,
+                Err(error) => error!("{error:#}"),
+            }
+        }
+    }
+}

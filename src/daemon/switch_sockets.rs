@@ -1,0 +1,166 @@
+//! The TCP connections to switches, read in turn so that none can starve the rest.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, Read};
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use anyhow::Context;
+use mio::Registry;
+use mio::event::Event;
+use mio::net::TcpStream;
+
+use super::Plan;
+use super::socket::{Acceptor, Source, watch, would_block, write_some};
+use crate::node::{ConnectionId, Node};
+use crate::wire::openflow::Dpid;
+
+/// What one connection may have read in its turn.
+const BATCH_BYTES: usize = 64 << 10;
+const ACCEPTS_PER_TURN: usize = 64;
+
+struct Socket {
+    stream: TcpStream,
+    /// Whether it is waiting for its turn.
+    is_queued: bool,
+    /// The end has been signalled, so a short read no longer means that there is nothing more.
+    is_ending: bool,
+}
+
+/// What one connection's turn came to.
+pub struct Turn {
+    pub flows: u64,
+    /// When its bytes were first seen to be waiting.
+    pub since: Instant,
+}
+
+pub struct SwitchSockets {
+    pub acceptor: Acceptor,
+    dial: BTreeMap<Dpid, SocketAddr>,
+    sockets: Vec<Option<Socket>>,
+    readable: VecDeque<(ConnectionId, Instant)>,
+    buffer: Box<[u8]>,
+}
+
+impl SwitchSockets {
+    pub fn new(plan: &Plan, registry: &Registry) -> anyhow::Result<Self> {
+        let acceptor = Acceptor::new(plan.openflow, registry, Source::SwitchListener);
+        Ok(Self {
+            acceptor: acceptor
+                .with_context(|| format!("cannot listen for switches on {}", plan.openflow))?,
+            dial: plan.dial.clone(),
+            sockets: Vec::new(),
+            readable: VecDeque::new(),
+            buffer: vec![0; BATCH_BYTES].into(),
+        })
+    }
+
+    pub fn accept(&mut self, now: Instant, node: &mut Node, registry: &Registry) {
+        for _ in 0..ACCEPTS_PER_TURN {
+            let Some((stream, remote)) = self.acceptor.accept() else {
+                return;
+            };
+            let id = node.connected(now, remote.to_string());
+            self.adopt(now, node, registry, id, Ok(stream));
+        }
+    }
+
+    pub fn dial(
+        &mut self,
+        now: Instant,
+        node: &mut Node,
+        registry: &Registry,
+        (id, dpid): (ConnectionId, Dpid),
+    ) {
+        self.adopt(
+            now,
+            node,
+            registry,
+            id,
+            TcpStream::connect(self.dial[&dpid]),
+        );
+    }
+
+    fn adopt(
+        &mut self,
+        now: Instant,
+        node: &mut Node,
+        registry: &Registry,
+        id: ConnectionId,
+        stream: io::Result<TcpStream>,
+    ) {
+        let watched =
+            |mut stream| watch(&mut stream, registry, Source::Switch(id.0)).map(|()| stream);
+        let Ok(stream) = stream.and_then(watched) else {
+            return node.disconnected(now, id);
+        };
+        if self.sockets.len() <= id.0 {
+            self.sockets.resize_with(id.0 + 1, || None);
+        }
+        self.sockets[id.0] = Some(Socket {
+            stream,
+            is_queued: false,
+            is_ending: false,
+        });
+    }
+
+    pub fn take_event(&mut self, now: Instant, node: &mut Node, id: ConnectionId, event: &Event) {
+        let Some(socket) = &mut self.sockets[id.0] else {
+            return;
+        };
+        socket.is_ending |= event.is_read_closed() || event.is_error();
+        if (event.is_readable() || socket.is_ending) && !socket.is_queued {
+            socket.is_queued = true;
+            self.readable.push_back((id, now));
+        }
+        if event.is_writable() {
+            self.write(now, node, id);
+        }
+    }
+
+    pub fn has_readable(&self) -> bool {
+        !self.readable.is_empty()
+    }
+
+    /// Gives the next connection its turn.
+    pub fn read_next(&mut self, now: Instant, node: &mut Node) -> Option<Turn> {
+        let (id, since) = self.readable.pop_front()?;
+        let socket = self.sockets[id.0].as_mut().expect("closing unqueues");
+        let mut flows = 0;
+        match socket.stream.read(&mut self.buffer) {
+            Ok(length @ 1..) => {
+                socket.is_queued = length == BATCH_BYTES || socket.is_ending;
+                if socket.is_queued {
+                    self.readable.push_back((id, now));
+                }
+                flows = node.receive(now, id, &self.buffer[..length]);
+            }
+            Err(error) if would_block(&error) => socket.is_queued = false,
+            Ok(0) | Err(_) => self.remove(now, node, id),
+        }
+        Some(Turn { flows, since })
+    }
+
+    pub fn write(&mut self, now: Instant, node: &mut Node, id: ConnectionId) {
+        if let Some(socket) = &self.sockets[id.0]
+            && write_some(&socket.stream, node.outbox(id)).is_err()
+        {
+            self.remove(now, node, id);
+        }
+    }
+
+    pub fn close(&mut self, now: Instant, node: &mut Node, id: ConnectionId) {
+        self.write(now, node, id);
+        if let Some(socket) = &mut self.sockets[id.0] {
+            // Closing on unread bytes would reset the connection, and could lose our last words.
+            let _ = socket.stream.read(&mut self.buffer);
+            self.remove(now, node, id);
+        }
+    }
+
+    fn remove(&mut self, now: Instant, node: &mut Node, id: ConnectionId) {
+        self.sockets[id.0] = None;
+        self.readable.retain(|&(queued, _)| queued != id);
+        node.disconnected(now, id);
+    }
+}
