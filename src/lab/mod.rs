@@ -3,4 +3,5 @@
 pub mod topology;
 
 pub mod network;
+pub mod sim;
 pub mod switch;

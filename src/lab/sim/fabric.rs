@@ -1,0 +1,138 @@
+//! Which control packets can get where, and how long they take.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use petgraph::algo::dijkstra;
+use petgraph::graphmap::UnGraphMap;
+
+use super::layout::{Control, Layout};
+
+const SAME_MACHINE: Duration = Duration::from_micros(20);
+const MANAGEMENT_NETWORK: Duration = Duration::from_micros(100);
+
+/// A way between two platforms.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Way {
+    pub delay: Duration,
+    pub links: u32,
+}
+
+impl std::ops::Add for Way {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            delay: self.delay + other.delay,
+            links: self.links + other.links,
+        }
+    }
+}
+
+/// In a mesh, TCP takes the fastest way that works, as if routing were instant.
+#[derive(Debug)]
+pub struct Fabric {
+    control: Control,
+    /// The topology's links that are in range, lower platform first.
+    delays: BTreeMap<(usize, usize), Duration>,
+    /// Nothing passes from the first platform to the second.
+    cuts: BTreeSet<(usize, usize)>,
+    /// Nodes that hear no peer, and nodes that reach no switch.
+    pub cut_from_peers: BTreeSet<usize>,
+    pub cut_from_switches: BTreeSet<usize>,
+    ways: Vec<OnceCell<Vec<Option<Way>>>>,
+}
+
+impl Fabric {
+    pub fn new(layout: &Layout) -> Self {
+        let links = layout.topology.links.iter();
+        Self {
+            control: layout.control,
+            delays: links.map(|link| ((link.a, link.b), link.delay)).collect(),
+            cuts: BTreeSet::new(),
+            cut_from_peers: BTreeSet::new(),
+            cut_from_switches: BTreeSet::new(),
+            ways: vec![OnceCell::new(); layout.platforms()],
+        }
+    }
+
+    /// Changes a link's delay. `None` puts it out of range.
+    pub fn set_delay(&mut self, a: usize, b: usize, delay: Option<Duration>) {
+        match delay {
+            Some(delay) => self.delays.insert((a.min(b), a.max(b)), delay),
+            None => self.delays.remove(&(a.min(b), a.max(b))),
+        };
+        self.ways.fill(OnceCell::new());
+    }
+
+    pub fn set_cut(&mut self, from: usize, to: usize, is_cut: bool) {
+        match is_cut {
+            true => self.cuts.insert((from, to)),
+            false => self.cuts.remove(&(from, to)),
+        };
+        self.ways.fill(OnceCell::new());
+    }
+
+    pub fn heal(&mut self) {
+        self.cuts.clear();
+        self.cut_from_peers.clear();
+        self.cut_from_switches.clear();
+        self.ways.fill(OnceCell::new());
+    }
+
+    pub fn is_cut(&self, a: usize, b: usize) -> bool {
+        self.cuts.contains(&(a, b)) || self.cuts.contains(&(b, a))
+    }
+
+    pub fn is_in_range(&self, a: usize, b: usize) -> bool {
+        self.delays.contains_key(&(a.min(b), a.max(b)))
+    }
+
+    fn link(&self, a: usize, b: usize) -> Option<Way> {
+        let delay = match self.control {
+            Control::Flat => MANAGEMENT_NETWORK,
+            Control::Mesh => *self.delays.get(&(a.min(b), a.max(b)))?,
+        };
+        Some(Way { delay, links: 1 })
+    }
+
+    pub fn datagram_way(&self, from: usize, to: usize) -> Option<Way> {
+        let is_cut = [from, to].iter().any(|it| self.cut_from_peers.contains(it));
+        self.link(from, to)
+            .filter(|_| !is_cut && !self.cuts.contains(&(from, to)))
+    }
+
+    /// TCP needs both directions.
+    pub fn stream_way(&self, from: usize, to: usize) -> Option<Way> {
+        self.datagram_way(to, from).and(self.datagram_way(from, to))
+    }
+
+    pub fn switch_way(&self, node: usize, switch: usize) -> Option<Way> {
+        match self.control {
+            _ if self.cut_from_switches.contains(&node) => None,
+            _ if node == switch => Some(Way {
+                delay: SAME_MACHINE,
+                links: 0,
+            }),
+            Control::Flat => self
+                .link(node, switch)
+                .filter(|_| !self.is_cut(node, switch)),
+            Control::Mesh => self.ways[node].get_or_init(|| self.ways_from(node))[switch],
+        }
+    }
+
+    fn ways_from(&self, origin: usize) -> Vec<Option<Way>> {
+        let working = self
+            .delays
+            .iter()
+            .filter(|&(&(a, b), _)| !self.is_cut(a, b));
+        let edges = working.map(|(&(a, b), &delay)| (a, b, Way { delay, links: 1 }));
+        let mut graph = UnGraphMap::<usize, Way>::from_edges(edges);
+        graph.add_node(origin);
+        let ways = dijkstra(&graph, origin, None, |(_, _, &way)| way);
+        (0..self.ways.len())
+            .map(|to| ways.get(&to).copied())
+            .collect()
+    }
+}

@@ -1,0 +1,118 @@
+//! What is to be simulated: the platforms, how they are joined, and how bad the network is.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::election::NodeId;
+use crate::lab::topology::Topology;
+use crate::node::{Peer, Settings, Timing};
+use crate::wire::openflow::Dpid;
+use crate::wire::peer::Key;
+
+/// What carries the control traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    /// A management network. Every node is a neighbour, and every switch lists every controller.
+    Flat,
+    /// The topology's own links. A switch lists its own controller, and the master dials it.
+    Mesh,
+}
+
+/// What happens to packets on every link.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Impairment {
+    /// The chance that a packet is lost.
+    pub loss: f64,
+    /// The chance that a datagram comes twice.
+    pub duplication: f64,
+    /// The most that a packet is delayed further, which reorders datagrams.
+    pub jitter: Duration,
+    /// The most that a node's clock gains or loses, as a fraction.
+    pub drift: f64,
+}
+
+/// Platform `i` has node `i + 1`, switch `i + 1` and host `i`.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub topology: Topology,
+    pub control: Control,
+    /// Each node's C(v), in PACKET_INs a second.
+    pub capacities: Vec<f64>,
+    pub timing: Timing,
+    pub impairment: Impairment,
+}
+
+pub fn node_id(platform: usize) -> NodeId {
+    NodeId(platform as u16 + 1)
+}
+
+pub fn dpid(platform: usize) -> Dpid {
+    Dpid(platform as u64 + 1)
+}
+
+pub fn platform_of(NodeId(id): NodeId) -> usize {
+    usize::from(id) - 1
+}
+
+pub fn platform_of_switch(Dpid(dpid): Dpid) -> usize {
+    dpid as usize - 1
+}
+
+impl Layout {
+    /// Default settings, ample capacity and a perfect network.
+    pub fn new(topology: Topology, control: Control) -> Self {
+        Self {
+            capacities: vec![1e6; topology.nodes.len()],
+            topology,
+            control,
+            timing: Timing::default(),
+            impairment: Impairment::default(),
+        }
+    }
+
+    pub fn platforms(&self) -> usize {
+        self.topology.nodes.len()
+    }
+
+    /// The nodes that a platform's switch connects to.
+    pub(super) fn controllers(&self, platform: usize) -> std::ops::Range<usize> {
+        match self.control {
+            Control::Flat => 0..self.platforms(),
+            Control::Mesh => platform..platform + 1,
+        }
+    }
+
+    pub fn neighbours(&self, platform: usize) -> Vec<usize> {
+        match self.control {
+            Control::Flat => (0..self.platforms()).filter(|&it| it != platform).collect(),
+            Control::Mesh => self.topology.neighbours(platform),
+        }
+    }
+
+    /// Whether the other platforms are still joined without this one.
+    pub(super) fn holds_together_without(&self, platform: usize) -> bool {
+        let mut rest = self.topology.clone();
+        rest.links
+            .retain(|link| link.a != platform && link.b != platform);
+        self.control == Control::Flat || rest.components().len() <= 2
+    }
+
+    pub(super) fn settings(&self, platform: usize, boot: u64) -> Settings {
+        let peer = |platform| Peer {
+            switch: Some(dpid(platform)),
+            dialable: self.control == Control::Mesh,
+        };
+        let neighbours: BTreeSet<_> = self.neighbours(platform).into_iter().map(node_id).collect();
+        Settings {
+            id: node_id(platform),
+            fleet: (0..self.platforms())
+                .map(|it| (node_id(it), peer(it)))
+                .collect(),
+            neighbours,
+            capacity: self.capacities[platform],
+            timing: self.timing,
+            key: Key::new(b"simulated"),
+            boot,
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Drives each node as the daemon would: inputs in, steps when due, outputs carried out.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use tracing::info_span;
+
+use super::layout::{platform_of, platform_of_switch};
+use super::tcp::{Pipe, Segment};
+use super::{Event, World};
+use crate::election::NodeId;
+use crate::node::{Channel, ConnectionId, Node, Output, Transmit};
+
+/// The time that a node takes to get round to a step, in which further inputs gather.
+const TURN: Duration = Duration::from_micros(20);
+
+#[derive(Debug)]
+pub enum Input {
+    Peer(Vec<u8>),
+    PeerDied(NodeId),
+    Established(u64),
+    Bytes(u64, Vec<u8>),
+    Closed(u64),
+    Leave,
+}
+
+pub struct Machine {
+    pub node: Option<Box<Node>>,
+    /// A machine that is off does not even refuse connections.
+    pub is_powered: bool,
+    /// While it is frozen, the inputs that its kernel keeps.
+    pub frozen: Option<Vec<Input>>,
+    pub connections: BTreeMap<ConnectionId, u64>,
+    /// How fast its clock runs.
+    pub rate: f64,
+    wake_at: Option<Duration>,
+}
+
+impl Machine {
+    pub fn new(rate: f64) -> Self {
+        Self {
+            node: None,
+            is_powered: true,
+            frozen: None,
+            connections: BTreeMap::new(),
+            rate,
+            wake_at: None,
+        }
+    }
+}
+
+impl World {
+    fn clock(&self, platform: usize) -> Instant {
+        self.epoch + self.now.mul_f64(self.machines[platform].rate)
+    }
+
+    /// The simulated time at which a node's clock showed this.
+    pub fn time_of(&self, platform: usize, reading: Instant) -> Duration {
+        (reading - self.epoch).div_f64(self.machines[platform].rate)
+    }
+
+    pub(super) fn start(&mut self, platform: usize) {
+        if self.machines[platform].node.is_none() {
+            let settings = self.layout.settings(platform, self.random.u64(..));
+            let node = Node::new(self.clock(platform), &settings);
+            let machine = &mut self.machines[platform];
+            (machine.node, machine.is_powered) = (Some(Box::new(node)), true);
+            self.carry_out(platform);
+        }
+    }
+
+    /// Ends a node's process. Its kernel closes the connections, if it is still powered.
+    pub(super) fn end(&mut self, platform: usize) {
+        let machine = &mut self.machines[platform];
+        let kept = machine.frozen.take().into_iter().flatten();
+        let unaccepted = kept.filter_map(|input| match input {
+            Input::Established(id) => Some(id),
+            _ => None,
+        });
+        let ids = std::mem::take(&mut machine.connections)
+            .into_values()
+            .chain(unaccepted);
+        let is_noticed = machine.node.take().is_some() && machine.is_powered;
+        ids.for_each(|id| self.end_at_node(id));
+        for to in self.layout.neighbours(platform) {
+            if is_noticed && self.fabric.stream_way(platform, to).is_some() {
+                self.send_segment(Pipe::Peers { from: platform, to }, Segment::Close);
+            }
+        }
+    }
+
+    pub(super) fn thaw(&mut self, platform: usize) {
+        if let Some(mut kept) = self.machines[platform].frozen.take() {
+            // The daemon reads its peers first.
+            kept.sort_by_key(|input| !matches!(input, Input::Peer(_)));
+            kept.into_iter()
+                .for_each(|input| self.deliver(platform, input));
+            self.machines[platform].wake_at = None;
+            self.carry_out(platform);
+        }
+    }
+
+    pub(super) fn deliver(&mut self, platform: usize, input: Input) {
+        let _span = info_span!("node", id = platform + 1, at = ?self.now).entered();
+        let now = self.clock(platform);
+        let machine = &mut self.machines[platform];
+        if let Some(kept) = &mut machine.frozen {
+            return kept.push(input);
+        }
+        let Some(node) = &mut machine.node else {
+            return;
+        };
+        node.wake(now);
+        let name = |id| self.connections.get(&id).and_then(|it| it.at_node);
+        match input {
+            Input::Peer(bytes) => _ = node.receive_from_peer(now, &bytes),
+            Input::PeerDied(peer) => node.peer_died(now, peer),
+            Input::Leave => node.leave(now),
+            Input::Bytes(id, bytes) => _ = name(id).map(|name| node.receive(now, name, &bytes)),
+            Input::Closed(id) => _ = name(id).map(|name| self.hang_up(platform, name)),
+            Input::Established(id) => {
+                if let Some(connection) = self.connections.get_mut(&id) {
+                    let accept = || node.connected(now, format!("connection {id}"));
+                    let name = *connection.at_node.get_or_insert_with(accept);
+                    machine.connections.insert(name, id);
+                    self.write(platform, name);
+                }
+            }
+        }
+        self.carry_out(platform);
+    }
+
+    pub(super) fn wake(&mut self, platform: usize) {
+        let now = self.clock(platform);
+        let machine = &mut self.machines[platform];
+        if machine.wake_at.take_if(|at| *at == self.now).is_some()
+            && machine.frozen.is_none()
+            && let Some(node) = &mut machine.node
+        {
+            let _span = info_span!("node", id = platform + 1, at = ?self.now).entered();
+            node.wake(now);
+            if now >= node.deadline() {
+                node.step(now);
+            }
+            self.carry_out(platform);
+        }
+    }
+
+    fn carry_out(&mut self, platform: usize) {
+        while let Some(node) = &mut self.machines[platform].node {
+            match node.poll_output() {
+                Some(Output::Transmit(message)) => self.transmit(platform, message),
+                Some(Output::Write(name)) => self.write(platform, name),
+                Some(Output::Dial(name, dpid)) => {
+                    self.open(platform, platform_of_switch(dpid), Some(name))
+                }
+                Some(Output::Close(name)) => {
+                    self.write(platform, name);
+                    self.hang_up(platform, name);
+                }
+                Some(Output::FailedOver(_)) => {}
+                Some(Output::Exit) => self.end(platform),
+                None => {
+                    let deadline = node.deadline();
+                    return self.wake_at(platform, self.time_of(platform, deadline));
+                }
+            }
+        }
+    }
+
+    fn wake_at(&mut self, platform: usize, deadline: Duration) {
+        let at = deadline.max(self.now) + TURN;
+        let wake_at = &mut self.machines[platform].wake_at;
+        if wake_at.is_none_or(|set| at < set || set < self.now) {
+            *wake_at = Some(at);
+            self.schedule(at - self.now, Event::Wake(platform));
+        }
+    }
+
+    fn write(&mut self, platform: usize, name: ConnectionId) {
+        let machine = &mut self.machines[platform];
+        let id = machine.connections[&name];
+        if let Some(node) = machine
+            .node
+            .as_mut()
+            .filter(|_| self.connections[&id].is_established)
+        {
+            let bytes = std::mem::take(node.outbox(name));
+            if !bytes.is_empty() {
+                self.send_segment(Pipe::ToSwitch(id), Segment::Bytes(bytes));
+            }
+        }
+    }
+
+    fn hang_up(&mut self, platform: usize, name: ConnectionId) {
+        let now = self.clock(platform);
+        let machine = &mut self.machines[platform];
+        if let (Some(node), Some(id)) = (&mut machine.node, machine.connections.remove(&name)) {
+            node.disconnected(now, name);
+            self.end_at_node(id);
+        }
+    }
+
+    fn transmit(&mut self, from: usize, Transmit { to, channel, bytes }: Transmit) {
+        let to = platform_of(to);
+        self.peer_messages += 1;
+        if channel == Channel::Stream {
+            return self.send_segment(Pipe::Peers { from, to }, Segment::Bytes(bytes));
+        }
+        let Some(way) = self.fabric.datagram_way(from, to) else {
+            return;
+        };
+        let is_doubled = self.random.f64() < self.layout.impairment.duplication;
+        for bytes in is_doubled.then(|| bytes.clone()).into_iter().chain([bytes]) {
+            if !self.is_lost(way) {
+                let delay = way.delay + self.jitter(way);
+                self.schedule(delay, Event::Datagram(to, bytes));
+            }
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! A whole fleet on a virtual clock: the daemon's own nodes, emulated switches, and a network that
+//! can be made to misbehave. A seed fixes everything that happens.
+
+mod fabric;
+mod fault;
+mod layout;
+mod machine;
+mod promises;
+pub mod schedule;
+mod settle;
+mod tcp;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+pub use fault::Fault;
+pub use layout::{Control, Impairment, Layout, dpid, node_id, platform_of};
+pub use promises::{Breach, Promise};
+
+use self::fabric::{Fabric, Way};
+use self::machine::{Input, Machine};
+use self::promises::Promises;
+use self::tcp::{Connection, Flight, Pipe, Segment};
+use super::network::{self, HostId, Network, TestFrame};
+use super::switch::Config;
+use crate::node::{Node, NodeRole};
+use crate::wire::frame::Mac;
+
+/// The switches' own timers are all of a second or more.
+const SWITCH_TICK: Duration = Duration::from_millis(250);
+
+#[derive(Debug)]
+enum Event {
+    Wake(usize),
+    Datagram(usize, Vec<u8>),
+    Segment(Pipe, Segment),
+    Retransmit(Pipe),
+    Redial { node: usize, switch: usize },
+    SwitchTick,
+}
+
+pub struct World {
+    layout: Layout,
+    epoch: Instant,
+    now: Duration,
+    random: fastrand::Rng,
+    /// By time, and then by order of scheduling.
+    events: BTreeMap<(Duration, u64), Event>,
+    events_scheduled: u64,
+    machines: Vec<Machine>,
+    network: Network,
+    fabric: Fabric,
+    connections: BTreeMap<u64, Connection>,
+    connections_opened: u64,
+    flights: BTreeMap<Pipe, Flight>,
+    promises: Promises,
+    frames_sent: u64,
+    peer_messages: u64,
+}
+
+impl World {
+    /// Starts every node and switch at time zero.
+    pub fn new(layout: Layout, seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let platforms = 0..layout.platforms();
+        let mut network = Network::new();
+        for dpid in platforms.clone().map(dpid) {
+            network.add_switch(Config::new(dpid));
+            network.add_host(network.free_port(dpid));
+        }
+        for link in &layout.topology.links {
+            network.add_link(
+                network.free_port(dpid(link.a)),
+                network.free_port(dpid(link.b)),
+            );
+        }
+        let drift = layout.impairment.drift;
+        let machine = |_| Machine::new(1.0 + drift * (random.f64() * 2.0 - 1.0));
+        let mut world = Self {
+            machines: platforms.clone().map(machine).collect(),
+            fabric: Fabric::new(&layout),
+            layout,
+            // Only differences from it are ever used.
+            epoch: Instant::now(),
+            now: Duration::ZERO,
+            random,
+            events: BTreeMap::new(),
+            events_scheduled: 0,
+            network,
+            connections: BTreeMap::new(),
+            connections_opened: 0,
+            flights: BTreeMap::new(),
+            promises: Promises::default(),
+            frames_sent: 0,
+            peer_messages: 0,
+        };
+        for switch in platforms {
+            world.start(switch);
+            for node in world.layout.controllers(switch) {
+                world.schedule(Duration::ZERO, Event::Redial { node, switch });
+            }
+        }
+        world.schedule(SWITCH_TICK, Event::SwitchTick);
+        world
+    }
+
+    pub fn now(&self) -> Duration {
+        self.now
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// Changes the data plane by hand.
+    pub fn with_network<T>(&mut self, change: impl FnOnce(&mut Network, Instant) -> T) -> T {
+        self.promises.note_disturbance();
+        let result = change(&mut self.network, self.epoch + self.now);
+        self.drain_network();
+        result
+    }
+
+    /// Changes links' delays, as movement does. `None` takes a link out of range.
+    pub fn move_links(
+        &mut self,
+        links: impl IntoIterator<Item = (usize, usize, Option<Duration>)>,
+    ) {
+        for (a, b, delay) in links {
+            self.fabric.set_delay(a, b, delay);
+        }
+        self.update_data_links();
+        self.drain_network();
+    }
+
+    /// A node that is running, and not frozen.
+    pub fn node(&self, platform: usize) -> Option<&Node> {
+        let machine = &self.machines[platform];
+        machine.node.as_deref().filter(|_| machine.frozen.is_none())
+    }
+
+    /// The running nodes that take themselves for masters.
+    pub fn masters(&self) -> Vec<usize> {
+        let is_master = |&it: &usize| {
+            self.node(it)
+                .is_some_and(|it| it.role() == NodeRole::Master)
+        };
+        (0..self.layout.platforms()).filter(is_master).collect()
+    }
+
+    /// The node that a switch takes for its master.
+    pub fn master_of(&self, switch: usize) -> Option<usize> {
+        let connection = self.network.switch(dpid(switch)).master()?;
+        let connection = self.connections.get(&connection.0)?;
+        connection.at_node.map(|_| connection.node)
+    }
+
+    /// Whether a running node could talk to a switch.
+    pub fn reaches(&self, node: usize, switch: usize) -> bool {
+        self.node(node).is_some() && self.fabric.switch_way(node, switch).is_some()
+    }
+
+    /// The messages that nodes have sent each other so far.
+    pub fn peer_messages(&self) -> u64 {
+        self.peer_messages
+    }
+
+    /// The first promise that broke, of those that are checked on every packet.
+    pub fn verdict(&self) -> Result<(), Breach> {
+        self.promises.verdict()
+    }
+
+    /// Sends a frame from a host, and yields the tag by which to ask after it.
+    pub fn send(&mut self, from: usize, frame: TestFrame) -> u64 {
+        self.frames_sent += 1;
+        let tag = self.frames_sent;
+        let frame = TestFrame { tag, ..frame }.to_vec();
+        self.network
+            .send(self.epoch + self.now, HostId(from), &frame);
+        self.drain_network();
+        tag
+    }
+
+    pub fn unicast(&mut self, from: usize, to: usize) -> u64 {
+        self.send(
+            from,
+            TestFrame::unicast(HostId(from).mac(), HostId(to).mac(), 0),
+        )
+    }
+
+    pub fn broadcast(&mut self, from: usize) -> u64 {
+        self.send(
+            from,
+            TestFrame::unicast(HostId(from).mac(), Mac::BROADCAST, 0),
+        )
+    }
+
+    pub fn has_arrived(&self, tag: u64, host: usize) -> bool {
+        self.promises.has_arrived(tag, HostId(host))
+    }
+
+    pub fn run_for(&mut self, time: Duration) {
+        let end = self.now + time;
+        while let Some(next) = self.events.first_entry().filter(|it| it.key().0 <= end) {
+            let ((at, _), event) = next.remove_entry();
+            self.now = at;
+            self.handle(event);
+        }
+        self.now = end;
+    }
+
+    /// Runs until `condition` holds, and yields how long that took, to a tenth of a millisecond.
+    pub fn run_until(
+        &mut self,
+        limit: Duration,
+        mut condition: impl FnMut(&Self) -> bool,
+    ) -> Option<Duration> {
+        let start = self.now;
+        while !condition(self) {
+            if self.now - start >= limit {
+                return None;
+            }
+            self.run_for(Duration::from_micros(100));
+        }
+        Some(self.now - start)
+    }
+
+    fn schedule(&mut self, after: Duration, event: Event) {
+        self.events_scheduled += 1;
+        self.events
+            .insert((self.now + after, self.events_scheduled), event);
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Wake(platform) => self.wake(platform),
+            Event::Datagram(to, bytes) => self.deliver(to, Input::Peer(bytes)),
+            Event::Segment(pipe, segment) => self.take_segment(pipe, segment),
+            Event::Retransmit(pipe) => self.retransmit(pipe),
+            Event::Redial { node, switch } => self.open(node, switch, None),
+            Event::SwitchTick => {
+                self.network.handle_timeout(self.epoch + self.now);
+                self.drain_network();
+                self.schedule(SWITCH_TICK, Event::SwitchTick);
+            }
+        }
+    }
+
+    fn drain_network(&mut self) {
+        while let Some(event) = self.network.poll_event() {
+            match event {
+                network::Event::Bytes {
+                    connection, bytes, ..
+                } => {
+                    self.send_segment(Pipe::FromSwitch(connection.0), Segment::Bytes(bytes));
+                }
+                network::Event::Closed { connection, .. } => {
+                    self.send_segment(Pipe::FromSwitch(connection.0), Segment::Close);
+                    self.end_at_switch(connection.0);
+                }
+                network::Event::Delivered { host, frame } => {
+                    if let Some(frame) = TestFrame::parse(&frame) {
+                        self.promises.check_delivery(self.now, frame.tag, host);
+                    }
+                }
+                network::Event::Loop { at, .. } => {
+                    let how = format!("a frame went round a loop through switch {}", at.switch);
+                    self.promises.report(Promise::NoStorm, self.now, how);
+                }
+            }
+        }
+    }
+
+    fn is_lost(&mut self, way: Way) -> bool {
+        let loss = self.layout.impairment.loss;
+        loss > 0.0 && (0..way.links).any(|_| self.random.f64() < loss)
+    }
+
+    fn jitter(&mut self, way: Way) -> Duration {
+        let most = self.layout.impairment.jitter * way.links.min(1);
+        most.mul_f64(self.random.f64())
+    }
+}

@@ -1,0 +1,115 @@
+//! The promises that are checked on every packet and message, as the simulation runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+use crate::lab::network::HostId;
+use crate::lab::switch::{ConnectionId, Switch};
+use crate::wire::openflow::{Dpid, Message, Role, next_message};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Promise {
+    OneWriter,
+    AlwaysAMaster,
+    Hitless,
+    Calm,
+    NoStorm,
+}
+
+/// A broken promise.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("\"{promise}\" broke at {at:.3?}: {how}")]
+pub struct Breach {
+    pub promise: Promise,
+    pub at: Duration,
+    pub how: String,
+}
+
+impl fmt::Display for Promise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OneWriter => "one writer",
+            Self::AlwaysAMaster => "always a master",
+            Self::Hitless => "hitless",
+            Self::Calm => "calm",
+            Self::NoStorm => "no storm",
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Promises {
+    breach: Option<Breach>,
+    /// The hosts that each test frame has reached.
+    deliveries: BTreeMap<u64, BTreeSet<HostId>>,
+    /// Who has asked for each generation id of each switch.
+    claimants: BTreeMap<(Dpid, u64), usize>,
+    is_disturbed: bool,
+}
+
+impl Promises {
+    /// The first breach.
+    pub fn verdict(&self) -> Result<(), Breach> {
+        self.breach.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn report(&mut self, promise: Promise, at: Duration, how: String) {
+        self.breach.get_or_insert(Breach { promise, at, how });
+    }
+
+    /// The data plane itself has changed, so flows may rightly be removed and packets lost.
+    pub fn note_disturbance(&mut self) {
+        self.is_disturbed = true;
+    }
+
+    pub fn is_disturbed(&self) -> bool {
+        self.is_disturbed
+    }
+
+    pub fn has_arrived(&self, tag: u64, host: HostId) -> bool {
+        let hosts = self.deliveries.get(&tag);
+        hosts.is_some_and(|hosts| hosts.contains(&host))
+    }
+
+    pub fn check_delivery(&mut self, at: Duration, tag: u64, host: HostId) {
+        if !self.deliveries.entry(tag).or_default().insert(host) {
+            let how = format!("frame {tag} reached host {} twice", host.0 + 1);
+            self.report(Promise::NoStorm, at, how);
+        }
+    }
+
+    /// A switch fences its slaves by itself. What it cannot refuse is a write on a connection that
+    /// has no role yet, or a generation id that two nodes share.
+    pub fn check_writes(
+        &mut self,
+        at: Duration,
+        node: usize,
+        switch: &Switch,
+        connection: ConnectionId,
+        mut bytes: &[u8],
+    ) {
+        let (dpid, id) = (switch.dpid(), node + 1);
+        let is_unfenced = || switch.roles().any(|it| it == (connection, Role::Equal));
+        while let Ok(Some(message)) = next_message(bytes) {
+            bytes = &bytes[message.len()..];
+            let how = match Message::decode(message) {
+                Ok((_, Message::FlowMod(_) | Message::PacketOut(_))) if is_unfenced() => {
+                    format!("node {id} wrote to switch {dpid} without being its master")
+                }
+                Ok((_, Message::RoleRequest(request))) if request.role == Role::Master => {
+                    let first = *self
+                        .claimants
+                        .entry((dpid, request.generation.0))
+                        .or_insert(id);
+                    if first == id {
+                        continue;
+                    }
+                    format!("nodes {first} and {id} claimed switch {dpid} with one generation id")
+                }
+                _ => continue,
+            };
+            self.report(Promise::OneWriter, at, how);
+        }
+    }
+}

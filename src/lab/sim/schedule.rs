@@ -1,0 +1,260 @@
+//! Random fleets under random faults, with every promise checked.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::{Breach, Control, Fault, Impairment, Layout, Promise, World};
+use crate::lab::topology::Topology;
+
+const TRAFFIC_PERIOD: Duration = Duration::from_millis(10);
+const RUNNING_FLOWS: usize = 3;
+
+/// A fleet with a random shape, size and network.
+pub fn random_layout(random: &mut Rng) -> Layout {
+    // Small fleets meet the awkward cases sooner, and cost less.
+    let nodes = 3 + (random.f64().powi(5) * 48.0) as usize;
+    let topology = match random.u8(..4) {
+        0 if nodes <= 12 => Topology::line(nodes),
+        1 if nodes <= 12 => Topology::full_mesh(nodes),
+        _ => Topology::ring_with_chords(nodes),
+    };
+    let control = if random.bool() {
+        Control::Flat
+    } else {
+        Control::Mesh
+    };
+    let mut sometimes = |most: f64| most * random.f64() * f64::from(random.u8(..2));
+    Layout {
+        impairment: Impairment {
+            loss: sometimes(0.05),
+            duplication: sometimes(0.05),
+            jitter: Duration::from_secs_f64(sometimes(0.002)),
+            drift: sometimes(0.001),
+        },
+        ..Layout::new(topology, control)
+    }
+}
+
+/// Runs one schedule of faults: settles the fleet, breaks it, lets it settle broken, mends it, and
+/// lets it settle again. Yields the simulated time that this took.
+pub fn run(layout: Layout, random: &mut Rng) -> Result<Duration, Breach> {
+    let mut run = Run::start(layout, random)?;
+    match run.random.u8(..4) {
+        0 => run.trouble_a_follower()?,
+        _ => run.break_anything()?,
+    }
+    run.mend()?;
+    Ok(run.world.now())
+}
+
+struct Run {
+    world: World,
+    random: Rng,
+    traffic: Traffic,
+}
+
+struct Traffic {
+    random: Rng,
+    running: Vec<(usize, usize)>,
+}
+
+impl Traffic {
+    fn pair(&mut self, world: &World) -> (usize, usize) {
+        let hosts = world.layout().platforms();
+        let from = self.random.usize(..hosts);
+        (from, (from + self.random.usize(1..hosts)) % hosts)
+    }
+
+    fn send(&mut self, world: &mut World) {
+        for &(from, to) in &self.running {
+            let tag = world.unicast(from, to);
+            // Frames cross the data plane in no time, so one that has a flow is there already.
+            if !world.has_arrived(tag, to) && !world.promises.is_disturbed() {
+                let how = format!("the flow from host {} to {} missed", from + 1, to + 1);
+                world.report(Promise::Hitless, how);
+            }
+        }
+        match (self.pair(world), self.random.u8(..10)) {
+            ((from, _), 0) => _ = world.broadcast(from),
+            ((from, to), 1..4) => _ = world.unicast(from, to),
+            _ => {}
+        }
+    }
+}
+
+impl Run {
+    fn start(layout: Layout, random: &mut Rng) -> Result<Self, Breach> {
+        let mut world = World::new(layout, random.u64(..));
+        world.settle_while(World::surplus_master, |_| ())?;
+        for host in 0..world.layout().platforms() {
+            world.broadcast(host);
+        }
+        world.run_for(Duration::from_millis(500));
+        let mut traffic = Traffic {
+            random: random.fork(),
+            running: Vec::new(),
+        };
+        traffic.running = (0..RUNNING_FLOWS).map(|_| traffic.pair(&world)).collect();
+        let mut run = Self {
+            world,
+            random: random.fork(),
+            traffic,
+        };
+        run.check_reach(&run.traffic.running.clone())?;
+        Ok(run)
+    }
+
+    /// Sends between each pair until its frames cross on flows alone.
+    fn check_reach(&mut self, pairs: &[(usize, usize)]) -> Result<(), Breach> {
+        const TRIES: u32 = 200;
+        let mut waiting = pairs.to_vec();
+        for _ in 0..TRIES {
+            waiting.retain(|&(from, to)| {
+                self.world.unicast(to, from);
+                let tag = self.world.unicast(from, to);
+                !self.world.has_arrived(tag, to)
+            });
+            if waiting.is_empty() {
+                return self.world.verdict();
+            }
+            self.world.run_for(Duration::from_millis(50));
+        }
+        let how = format!(
+            "host {} cannot reach host {}",
+            waiting[0].0 + 1,
+            waiting[0].1 + 1
+        );
+        self.world.report(Promise::AlwaysAMaster, how);
+        self.world.verdict()
+    }
+
+    /// Anything from no time at all to a few seconds, with every scale as likely.
+    fn pause(&mut self) -> Duration {
+        Duration::from_secs_f64(1e-4 * 30_000_f64.powf(self.random.f64()))
+    }
+
+    fn run_with_traffic(&mut self, mut time: Duration, mut watch: impl FnMut(&mut World)) {
+        while !time.is_zero() {
+            let slice = time.min(TRAFFIC_PERIOD);
+            self.traffic.send(&mut self.world);
+            self.world.run_for(slice);
+            watch(&mut self.world);
+            time -= slice;
+        }
+    }
+
+    fn settle(&mut self, also: fn(&World) -> Option<String>) -> Result<(), Breach> {
+        self.world
+            .settle_while(also, |world| self.traffic.send(world))
+    }
+
+    fn break_anything(&mut self) -> Result<(), Breach> {
+        let platforms = self.world.layout().platforms();
+        for _ in 0..self.random.usize(1..=6) {
+            let any = self.random.usize(..platforms);
+            let master = self.random.choice(self.world.masters());
+            let node = master.filter(|_| self.random.bool()).unwrap_or(any);
+            let other = self
+                .random
+                .choice(self.world.layout().neighbours(node))
+                .unwrap_or(any);
+            let fault = match self.random.u8(..14) {
+                0 => Fault::Stop(node),
+                1 | 2 => Fault::Kill(node),
+                3 => Fault::PowerOff(node),
+                4 => Fault::Freeze(node),
+                5 => Fault::CutFromPeers(node),
+                6 => Fault::CutFromSwitches(node),
+                7 if self.random.bool() => Fault::CutOneWay(node, other),
+                7 => Fault::CutOneWay(other, node),
+                8 => Fault::Cut(node, other),
+                9 => Fault::Partition((0..platforms).filter(|_| self.random.bool()).collect()),
+                10 => Fault::RestartSwitch(node),
+                11 => Fault::Heal,
+                _ => {
+                    self.revive_all();
+                    continue;
+                }
+            };
+            self.world.inject(&fault);
+            let pause = self.pause();
+            self.run_with_traffic(pause, |_| ());
+        }
+        self.settle(|_| None)
+    }
+
+    /// Nothing that befalls one follower may depose a master.
+    fn trouble_a_follower(&mut self) -> Result<(), Breach> {
+        let (masters, layout) = (self.world.masters(), self.world.layout().clone());
+        // A follower on which others depend takes them with it, and they may outnumber the rest.
+        let followers = (0..layout.platforms()).filter(|it| !masters.contains(it));
+        let followers: Vec<_> = followers
+            .filter(|&it| layout.holds_together_without(it))
+            .collect();
+        let Some(node) = self.random.choice(followers) else {
+            return Ok(());
+        };
+        let watch = |world: &mut World| {
+            if let Some(deposed) = masters.iter().find(|it| !world.masters().contains(it)) {
+                let how = format!("trouble on node {} deposed node {}", node + 1, deposed + 1);
+                world.report(Promise::Calm, how);
+            }
+        };
+        for _ in 0..self.random.usize(1..=6) {
+            let other = self.random.choice(layout.neighbours(node)).unwrap_or(node);
+            let (fault, remedy) = match self.random.u8(..7) {
+                0 => (Fault::Kill(node), Fault::Start(node)),
+                1 => (Fault::Freeze(node), Fault::Thaw(node)),
+                2 => (Fault::CutFromPeers(node), Fault::Heal),
+                3 => (Fault::CutFromSwitches(node), Fault::Heal),
+                4 => (Fault::CutOneWay(other, node), Fault::Heal),
+                5 => (Fault::CutOneWay(node, other), Fault::Heal),
+                _ => (Fault::Partition(vec![node]), Fault::Heal),
+            };
+            for fault in [fault, remedy] {
+                self.world.inject(&fault);
+                let pause = self.pause();
+                self.run_with_traffic(pause, watch);
+            }
+        }
+        self.run_with_traffic(Duration::from_secs(3), watch);
+        self.world.verdict()
+    }
+
+    fn revive_all(&mut self) {
+        for node in 0..self.world.layout().platforms() {
+            if self.world.machines[node].frozen.is_some() {
+                self.world.inject(&Fault::Thaw(node));
+            } else if self.world.node(node).is_none() {
+                self.world.inject(&Fault::Start(node));
+            }
+        }
+    }
+
+    fn mend(&mut self) -> Result<(), Breach> {
+        self.world.inject(&Fault::Heal);
+        self.revive_all();
+        self.settle(World::surplus_master)?;
+        let deleted: u64 = self
+            .world
+            .network()
+            .switches()
+            .map(|it| it.flows_deleted())
+            .sum();
+        if deleted > 0 && !self.world.promises.is_disturbed() {
+            self.world
+                .report(Promise::Hitless, format!("{deleted} flows were removed"));
+        }
+        let pairs: Vec<_> = (0..10).map(|_| self.traffic.pair(&self.world)).collect();
+        self.check_reach(&pairs)
+    }
+}
+
+impl World {
+    /// What is amiss, unless a whole fleet has one master.
+    fn surplus_master(&self) -> Option<String> {
+        let masters: Vec<_> = self.masters().iter().map(|it| it + 1).collect();
+        (masters.len() > 1).then(|| format!("masters {masters:?} do not merge"))
+    }
+}
