@@ -1,6 +1,7 @@
 //! The commands, and what they print.
 
 mod check;
+mod drill;
 mod elect;
 mod init;
 mod run;
@@ -25,6 +26,8 @@ enum Command {
     Run(run::Args),
     /// Show a running node's role, domain and switches
     Status(status::Args),
+    /// Break a fleet's master under traffic, on emulated switches, and time the failover
+    Drill(drill::Args),
     /// Print a fleet file to start from
     Init(init::Args),
     /// Say what a fleet file means, or what is wrong with it
@@ -38,6 +41,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(&args),
             Self::Status(args) => status::run(&args),
+            Self::Drill(args) => drill::run(&args),
             Self::Init(args) => init::run(&args),
             Self::Check(args) => check::run(&args),
             Self::Elect(args) => elect::run(&args),

@@ -13,6 +13,7 @@ use tracing_subscriber::EnvFilter;
 use crate::daemon::fleet::Fleet;
 use crate::daemon::{self, Plan};
 use crate::election::NodeId;
+use crate::lab::drill::process::die_with;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,6 +32,9 @@ pub struct Args {
     /// A folder that keeps hosts, links and loads across a restart of the whole fleet
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// The drill or test that started this node, which it must not outlive
+    #[arg(long, value_name = "PID", hide = true)]
+    parent: Option<u32>,
 }
 
 fn address(text: &str) -> anyhow::Result<SocketAddr> {
@@ -39,6 +43,7 @@ fn address(text: &str) -> anyhow::Result<SocketAddr> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    args.parent.map(die_with).transpose()?;
     let _flushes_on_drop = start_logging()?;
     let mut plan = match args.config.as_ref().zip(args.node) {
         Some((path, id)) => {

@@ -2,6 +2,8 @@
 
 pub mod topology;
 
+pub mod drill;
+pub mod driver;
 pub mod network;
 pub mod sim;
 pub mod switch;

@@ -1,0 +1,334 @@
+//! Connects an emulated network to real controllers, over TCP, on a thread of its own.
+
+use std::collections::BTreeSet;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Registry, Token};
+
+use super::network::{Endpoint, Event, HostId, Network};
+use super::switch::{ConnectionId, Direction};
+use crate::wire::openflow::{Dpid, MessageType, Role, next_message};
+
+/// A switch's timers count seconds, so looking at them this often is enough.
+const TICK: Duration = Duration::from_millis(10);
+/// With this much unsent to a controller, its PACKET_INs are dropped.
+const BACKLOG: usize = 1 << 20;
+
+/// The pause before a switch dials again. It doubles from `first` to `longest`.
+#[derive(Clone, Copy, Debug)]
+pub struct Backoff {
+    pub first: Duration,
+    pub longest: Duration,
+}
+
+impl Backoff {
+    pub const OPEN_VSWITCH: Self = Self {
+        first: Duration::from_secs(1),
+        longest: Duration::from_secs(8),
+    };
+}
+
+/// Something that happened in the network.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Seen {
+    Frame {
+        host: HostId,
+        frame: Vec<u8>,
+    },
+    Loop(Endpoint),
+    /// A controller's message, and the role that its connection had when it arrived.
+    Message {
+        by: Control,
+        role: Role,
+        bytes: Vec<u8>,
+    },
+    /// The controller became the switch's master.
+    Claimed(Control),
+    Deleted {
+        by: Control,
+        flows: u64,
+    },
+}
+
+/// A switch and one of its controllers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Control {
+    pub switch: Dpid,
+    pub controller: SocketAddr,
+}
+
+/// Dropping it closes every connection.
+pub struct Driver(Arc<Mutex<State>>);
+
+struct State {
+    network: Network,
+    registry: Registry,
+    backoff: Backoff,
+    /// The index is the connection's id and its token.
+    wires: Vec<Wire>,
+    cut: BTreeSet<SocketAddr>,
+    seen: Vec<(Instant, Seen)>,
+    buffer: Box<[u8]>,
+}
+
+struct Wire {
+    ends: Control,
+    stream: Option<TcpStream>,
+    is_connected: bool,
+    dial_at: Instant,
+    pause: Duration,
+    inbox: Vec<u8>,
+    outbox: Vec<u8>,
+}
+
+impl Driver {
+    pub fn start(network: Network, backoff: Backoff) -> io::Result<Self> {
+        let poll = Poll::new()?;
+        let state = Arc::new(Mutex::new(State {
+            network,
+            registry: poll.registry().try_clone()?,
+            backoff,
+            wires: Vec::new(),
+            cut: BTreeSet::new(),
+            seen: Vec::new(),
+            buffer: vec![0; 64 << 10].into(),
+        }));
+        let shared = Arc::downgrade(&state);
+        let thread = thread::Builder::new().name("switches".into());
+        thread.spawn(move || serve(poll, &shared))?;
+        Ok(Self(state))
+    }
+
+    /// Has every switch dial a controller, now and whenever the connection ends.
+    pub fn attach(&self, controller: SocketAddr) {
+        let state = &mut *lock(&self.0);
+        let wires = state.network.switches().map(|switch| Wire {
+            ends: Control {
+                switch: switch.dpid(),
+                controller,
+            },
+            stream: None,
+            is_connected: false,
+            dial_at: Instant::now(),
+            pause: state.backoff.first,
+            inbox: Vec::new(),
+            outbox: Vec::new(),
+        });
+        state.wires.extend(wires);
+    }
+
+    /// Cuts the way to a controller silently, or mends it. As with TCP, what was sent meanwhile
+    /// arrives late.
+    pub fn set_cut(&self, controller: SocketAddr, is_cut: bool) {
+        let mut state = lock(&self.0);
+        if is_cut {
+            state.cut.insert(controller);
+        } else if state.cut.remove(&controller) {
+            (0..state.wires.len()).for_each(|index| state.exchange(index));
+        }
+    }
+
+    /// Reads or changes the network. Whatever that makes the switches say is sent at once.
+    pub fn with<T>(&self, act: impl FnOnce(&mut Network, Instant) -> T) -> T {
+        let mut state = lock(&self.0);
+        let now = Instant::now();
+        let result = act(&mut state.network, now);
+        state.dispatch(now);
+        result
+    }
+
+    pub fn master(&self, switch: Dpid) -> Option<SocketAddr> {
+        let state = lock(&self.0);
+        let ConnectionId(index) = state.network.switch(switch).master()?;
+        Some(state.wires[index as usize].ends.controller)
+    }
+
+    /// All that has happened since the last call, in order. It is kept until it is taken.
+    pub fn take_seen(&self) -> Vec<(Instant, Seen)> {
+        std::mem::take(&mut lock(&self.0).seen)
+    }
+}
+
+/// A caller's panic is reported where it happened, and need not be repeated here.
+fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn serve(mut poll: Poll, state: &Weak<Mutex<State>>) {
+    let (mut events, mut next_tick) = (Events::with_capacity(256), Instant::now());
+    while let Some(state) = state.upgrade() {
+        for event in &events {
+            lock(&state).exchange(event.token().0);
+        }
+        let now = Instant::now();
+        if now >= next_tick {
+            next_tick = now + TICK;
+            lock(&state).tick();
+        }
+        drop(state);
+        if let Err(error) = poll.poll(&mut events, Some(next_tick - now)) {
+            assert_eq!(error.kind(), ErrorKind::Interrupted, "cannot poll: {error}");
+        }
+    }
+}
+
+impl State {
+    fn tick(&mut self) {
+        let now = Instant::now();
+        self.network.handle_timeout(now);
+        self.dispatch(now);
+        for index in 0..self.wires.len() {
+            let wire = &mut self.wires[index];
+            let is_due = wire.stream.is_none() && now >= wire.dial_at;
+            let may_dial = is_due && !self.cut.contains(&wire.ends.controller);
+            if may_dial && wire.dial(&self.registry, index).is_err() {
+                self.hang_up(index);
+            }
+        }
+    }
+
+    fn hang_up(&mut self, index: usize) {
+        let wire = &mut self.wires[index];
+        if std::mem::take(&mut wire.is_connected) {
+            wire.pause = self.backoff.first;
+        }
+        (wire.stream, wire.dial_at) = (None, Instant::now() + wire.pause);
+        wire.pause = self.backoff.longest.min(wire.pause * 2);
+        wire.inbox.clear();
+        wire.outbox.clear();
+        self.network
+            .disconnect(wire.ends.switch, ConnectionId(index as u64));
+    }
+
+    /// Reads and writes all that a connection allows.
+    fn exchange(&mut self, index: usize) {
+        if self.cut.contains(&self.wires[index].ends.controller) {
+            return;
+        }
+        match self.read(index) {
+            Err(error) if !is_wait(&error) => self.hang_up(index),
+            _ => self.write(index),
+        }
+    }
+
+    fn read(&mut self, index: usize) -> io::Result<()> {
+        loop {
+            let (now, wire) = (Instant::now(), &mut self.wires[index]);
+            let Some(stream) = &mut wire.stream else {
+                return Ok(());
+            };
+            if !wire.is_connected {
+                stream.take_error()?.map_or(Ok(()), Err)?;
+                stream.peer_addr()?;
+                wire.is_connected = true;
+                let (switch, id) = (wire.ends.switch, ConnectionId(index as u64));
+                self.network.connect(now, switch, id, Direction::Active);
+            } else {
+                match stream.read(&mut self.buffer)? {
+                    0 => return Err(ErrorKind::UnexpectedEof.into()),
+                    length => wire.inbox.extend_from_slice(&self.buffer[..length]),
+                }
+                let mut inbox = std::mem::take(&mut wire.inbox);
+                let mut rest = &inbox[..];
+                while let Some(message) = next_message(rest).map_err(io::Error::other)? {
+                    rest = &rest[message.len()..];
+                    self.receive(now, index, message);
+                }
+                inbox.drain(..inbox.len() - rest.len());
+                self.wires[index].inbox = inbox;
+            }
+            self.dispatch(now);
+        }
+    }
+
+    /// Gives the switch one message at a time, so that each effect has its cause.
+    fn receive(&mut self, now: Instant, index: usize, message: &[u8]) {
+        let (by, id) = (self.wires[index].ends, ConnectionId(index as u64));
+        let before = self.network.switch(by.switch);
+        let (Some(role), deleted) = (before.role(id), before.flows_deleted()) else {
+            return;
+        };
+        let bytes = message.to_vec();
+        self.seen.push((now, Seen::Message { by, role, bytes }));
+        self.network.receive(now, by.switch, id, message);
+        let after = self.network.switch(by.switch);
+        if role != Role::Master && after.role(id) == Some(Role::Master) {
+            self.seen.push((now, Seen::Claimed(by)));
+        }
+        if let flows @ 1.. = after.flows_deleted() - deleted {
+            self.seen.push((now, Seen::Deleted { by, flows }));
+        }
+    }
+
+    fn dispatch(&mut self, now: Instant) {
+        let mut unsent = BTreeSet::new();
+        while let Some(event) = self.network.poll_event() {
+            match event {
+                Event::Bytes {
+                    connection, bytes, ..
+                } => {
+                    self.wires[connection.0 as usize].queue(&bytes);
+                    unsent.insert(connection.0 as usize);
+                }
+                Event::Closed { connection, .. } => {
+                    self.write(connection.0 as usize);
+                    self.hang_up(connection.0 as usize);
+                }
+                Event::Delivered { host, frame } => {
+                    self.seen.push((now, Seen::Frame { host, frame }));
+                }
+                Event::Loop { at, .. } => self.seen.push((now, Seen::Loop(at))),
+            }
+        }
+        unsent.into_iter().for_each(|index| self.write(index));
+    }
+
+    fn write(&mut self, index: usize) {
+        let wire = &mut self.wires[index];
+        if !self.cut.contains(&wire.ends.controller) && wire.flush().is_err_and(|it| !is_wait(&it))
+        {
+            self.hang_up(index);
+        }
+    }
+}
+
+impl Wire {
+    fn dial(&mut self, registry: &Registry, index: usize) -> io::Result<()> {
+        let stream = self
+            .stream
+            .insert(TcpStream::connect(self.ends.controller)?);
+        stream.set_nodelay(true)?;
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        registry.register(stream, Token(index), interest)
+    }
+
+    fn queue(&mut self, mut bytes: &[u8]) {
+        while let (true, Ok(Some(message))) = (self.is_connected, next_message(bytes)) {
+            bytes = &bytes[message.len()..];
+            if self.outbox.len() < BACKLOG || message[1] != MessageType::PACKET_IN.0 {
+                self.outbox.extend_from_slice(message);
+            }
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        while let (Some(stream), false) = (&mut self.stream, self.outbox.is_empty()) {
+            let written = stream.write(&self.outbox)?;
+            self.outbox.drain(..written);
+        }
+        Ok(())
+    }
+}
+
+/// Whether the socket is only not ready yet.
+fn is_wait(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::WouldBlock | ErrorKind::NotConnected
+    )
+}
