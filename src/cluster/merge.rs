@@ -27,24 +27,26 @@ impl<'a> Side<'a> {
         }
     }
 
-    /// The load that this side can take on if it is to serve the other's switches too.
-    fn capacity_for(&self, other: &Self, directory: &Directory) -> f64 {
-        let own = &self.profile.holdings;
+    fn could_serve(&self, other: &Self, directory: &Directory) -> bool {
         let mut switches = other.profile.holdings.held.iter();
-        match switches.all(|&dpid| directory.could_reach(own, dpid)) {
-            // A side that brings no load adds no overload.
-            true if other.load == 0.0 => f64::INFINITY,
-            true => self.profile.capacity * HEADROOM,
-            false => f64::NEG_INFINITY,
+        switches.all(|&dpid| directory.could_reach(&self.profile.holdings, dpid))
+    }
+
+    /// The most load that this side will merge into.
+    fn capacity_beside(&self, other: &Self) -> f64 {
+        // A side that brings no load adds no overload.
+        match other.load == 0.0 {
+            true => f64::INFINITY,
+            false => self.profile.capacity * HEADROOM,
         }
     }
 
     /// What counts before NW. The side with more to disturb stays, so that a node that was cut off
     /// or frozen does not come back and depose a healthy master.
-    fn seniority(&self, other: &Self, directory: &Directory) -> impl Ord + use<> {
+    fn seniority(&self, other: &Self) -> impl Ord + use<> {
         let (own, others) = (&self.profile.holdings.held, &other.profile.holdings.held);
         (
-            self.load + other.load <= self.capacity_for(other, directory),
+            self.load + other.load <= self.capacity_beside(other),
             own.difference(others).count(),
             self.members.len(),
             self.profile.predecessor == Some(other.reign),
@@ -65,19 +67,20 @@ pub fn absorber(directory: &Directory, own: Reign, outlived: Option<Reign>) -> O
     let bordering: BTreeSet<_> = links.map(|(id, _)| id).collect();
     let weights = Weights::of(&directory.graph(|_| true));
     let claim = |side: &Side, other: &Side| {
-        let senior = side.seniority(other, directory) > other.seniority(side, directory);
+        let senior = side.seniority(other) > other.seniority(side);
         Some(Claim {
             rank: Rank {
                 fitness: senior.into(),
                 ..weights.rank(side.reign.master)?
             },
-            capacity: side.capacity_for(other, directory),
+            capacity: side.capacity_beside(other),
             load: side.load,
         })
     };
     rivals
         .map(|rival| Side::of(directory, rival))
         .filter(|rival| !rival.members.is_disjoint(&bordering))
+        .filter(|rival| rival.could_serve(&own, directory))
         .filter(|rival| {
             let claims = claim(&own, rival).zip(claim(rival, &own));
             claims.and_then(|(own, rival)| merge(own, rival)) == Some(rival.reign.master)

@@ -214,8 +214,10 @@ impl Cluster {
     /// Starts every wait again, after a time in which this node did not run.
     pub fn excuse_stall(&mut self, now: Instant) {
         self.neighbours.up_mut().for_each(|link| link.excuse(now));
-        if let Role::Follower(following) = &mut self.role {
-            following.allow(now, Duration::ZERO);
+        match &mut self.role {
+            Role::Follower(following) => following.allow(now, Duration::ZERO),
+            Role::Lost(lost) => lost.listen_until = Some(now + self.timing.timeout()),
+            Role::Master(_) | Role::Leaving => {}
         }
     }
 

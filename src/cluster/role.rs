@@ -33,7 +33,7 @@ pub struct Lost {
     loss: Option<Loss>,
     pub(super) walker: Walker,
     /// Until then the node listens for a master, and starts no election.
-    listen_until: Option<Instant>,
+    pub(super) listen_until: Option<Instant>,
     next_search: Instant,
 }
 

@@ -6,10 +6,16 @@ use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, Message, PortNo};
 
 /// A port of a switch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     pub dpid: Dpid,
     pub port: PortNo,
+}
+
+impl std::fmt::Debug for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.dpid, self.port)
+    }
 }
 
 /// An app runs on every node. It is given the switches that its node holds as master, and the

@@ -4,6 +4,8 @@
 
 use std::time::Duration;
 
+use tracing::debug;
+
 use super::app::{Context, Place};
 use super::flows::{PathFlow, delete_exactly, request_paths};
 use super::timers::Timer;
@@ -60,13 +62,26 @@ impl Forwarding {
             let Some(flow) = PathFlow::read(dpid, &stats) else {
                 continue;
             };
+            let exit = flow.out.filter(|_| flow.to_link);
+            for port in exit
+                .into_iter()
+                .chain(flow.from_link.then_some(flow.ingress.port))
+            {
+                self.suspect_link(cx, Place { dpid, port });
+            }
             // A host whose flows outlived every controller sends no PACKET_IN to be learned from.
-            if self.hosts.place(flow.src).is_none() && self.is_own_edge(flow.ingress) {
+            if !flow.from_link
+                && self.hosts.place(flow.src).is_none()
+                && self.is_own_edge(flow.ingress)
+            {
                 self.learn(cx, flow.src, flow.ingress);
             }
             match self.judge(&flow) {
                 Verdict::Right => {}
-                Verdict::Wrong => delete_exactly(cx, dpid, &stats),
+                Verdict::Wrong => {
+                    debug!(?flow, "removing");
+                    delete_exactly(cx, dpid, &stats);
+                }
                 Verdict::Doubtful => has_doubts = true,
             }
             seen += 1;
@@ -89,11 +104,13 @@ impl Forwarding {
         let port = flow.out.unwrap_or(ingress.port);
         let exit = Place { port, ..ingress };
         let source_left = self.hosts.place(flow.src).is_some_and(|it| it != ingress);
-        if self.own_port(exit).is_none() || source_left && self.is_own_edge(ingress) {
+        if self.own_port(exit).is_none() || source_left && !flow.from_link {
             return Verdict::Wrong;
         }
         match self.hosts.place(flow.dst) {
             _ if flow.out.is_some() && self.topology.has_link_at(exit) => Verdict::Right,
+            // The switch beyond has yet to attach.
+            _ if flow.to_link && self.is_own_edge(exit) => Verdict::Doubtful,
             Some(place) if place == exit => Verdict::Right,
             Some(place) if self.topology.path(ingress.dpid, place.dpid).is_some() => Verdict::Wrong,
             _ => Verdict::Doubtful,

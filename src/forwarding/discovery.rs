@@ -10,14 +10,16 @@ use super::app::{Context, Place};
 use super::flows::{delete_through, emit_at};
 use super::records::Fact;
 use super::timers::Timer;
-use super::topology::{Port, Sighting};
+use super::topology::{Port, Seen, Sighting};
 use crate::wire::beacon::Probe;
 use crate::wire::frame::{Ethernet, Mac};
-use crate::wire::openflow::{Dpid, Message};
+use crate::wire::openflow::{Dpid, Message, PortNo};
 
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
 /// Rounds are counted, rather than time, so that a stall of this node loses no link.
-const MISSED_ROUNDS: u8 = 4;
+const ROUNDS_TO_DORMANT: u8 = 4;
+const ROUNDS_TO_FORGOTTEN: u8 = 120;
+const ROUNDS_TO_ATTACH: u8 = 10;
 /// What a probe is allowed for crossing a link, besides the round trips to the switches.
 const CROSSING: Duration = Duration::from_millis(30);
 /// Frames beyond these limits are dropped rather than kept for a trial's end.
@@ -70,7 +72,12 @@ impl Forwarding {
         let ports = &mut held.switch.ports;
         let port = ports.entry(place.port).or_insert(Port { mac, edge: false });
         port.mac = mac;
+        port.edge &= self.topology.sightings_at(place).next().is_none();
         if !port.edge {
+            let is_another = |it| self.topology.seen(it).is_some_and(|seen| seen.mac != mac);
+            if self.topology.sightings_at(place).any(is_another) {
+                self.forget_port(cx, place);
+            }
             self.start_trial(cx, place);
         }
         self.timers.set(Timer::Publish(place.dpid), cx.now());
@@ -108,15 +115,22 @@ impl Forwarding {
             return;
         };
         let ports: Vec<_> = held.switch.ports.keys().copied().collect();
-        let mut silent: Vec<_> = self.topology.sightings_on(dpid).collect();
-        silent.retain(|&sighting| {
+        let count = |sighting| {
             let heard = held.heard.entry(sighting).or_default();
             heard.missed += 1;
-            heard.missed > MISSED_ROUNDS
-        });
-        for sighting in silent {
-            self.assert(cx, Fact::Sighting(sighting, false));
-            self.start_trial(cx, sighting.at);
+            (sighting, heard.missed)
+        };
+        for (sighting, missed) in self
+            .topology
+            .sightings_on(dpid)
+            .map(count)
+            .collect::<Vec<_>>()
+        {
+            if missed > ROUNDS_TO_FORGOTTEN {
+                self.forget_link(cx, sighting);
+            } else if missed > ROUNDS_TO_DORMANT {
+                self.make_dormant(cx, sighting);
+            }
         }
         for port in ports {
             self.probe(cx, Place { dpid, port });
@@ -125,8 +139,10 @@ impl Forwarding {
     }
 
     pub(super) fn take_probe(&mut self, cx: &mut dyn Context, at: Place, frame: &Ethernet) {
-        let probe = Probe::decode(frame, &self.key).filter(|_| self.own_port(at).is_some());
-        let (Some(probe), Some(held)) = (probe, self.held.get_mut(&at.dpid)) else {
+        let (probe, port) = (Probe::decode(frame, &self.key), self.own_port(at).copied());
+        let (Some(probe), Some(Port { mac, .. }), Some(held)) =
+            (probe, port, self.held.get_mut(&at.dpid))
+        else {
             return;
         };
         let Probe {
@@ -141,15 +157,42 @@ impl Forwarding {
         if heard.boot == boot && heard.serial >= serial {
             return;
         }
+        let is_new_sender = heard.boot != boot;
         *heard = Heard {
             missed: 0,
             boot,
             serial,
         };
-        if !self.topology.has_sighting(sighting) {
-            self.assert(cx, Fact::Sighting(sighting, true));
+        if is_new_sender || !self.topology.is_live(sighting) {
+            let seen = Seen {
+                mac,
+                dormant: false,
+            };
+            self.assert(cx, Fact::Sighting(sighting, Some(seen)));
             // The other end may have missed this port's probe, and be about to take it for an edge.
             self.probe(cx, at);
+        }
+    }
+
+    /// Keeps a port that is on its first trial from becoming an edge, until the switch that used to
+    /// be beyond it has had time to attach.
+    pub(super) fn suspect_link(&mut self, cx: &mut dyn Context, at: Place) {
+        let is_unknown = self.topology.sightings_at(at).next().is_none();
+        let port = self
+            .own_port(at)
+            .copied()
+            .filter(|port| is_unknown && !port.edge);
+        if let (Some(Port { mac, .. }), Some(held)) = (port, self.held.get_mut(&at.dpid)) {
+            let from = Place {
+                port: PortNo::ANY,
+                ..at
+            };
+            let sighting = Sighting { at, from };
+            held.heard.entry(sighting).or_default().missed = ROUNDS_TO_FORGOTTEN - ROUNDS_TO_ATTACH;
+            self.assert(
+                cx,
+                Fact::Sighting(sighting, Some(Seen { mac, dormant: true })),
+            );
         }
     }
 

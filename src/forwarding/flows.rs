@@ -11,6 +11,10 @@ use crate::wire::openflow::{
 /// "greylag" and a kind. A flow with any other cookie is someone else's, and is left alone.
 const BASE_COOKIE: u64 = u64::from_be_bytes(*b"greylag\0");
 const PATH_COOKIE: u64 = u64::from_be_bytes(*b"greylag\x01");
+/// Bits of a path's cookie. They tell a link from a host's port when nothing else remembers it.
+const FROM_LINK: u64 = 2;
+const TO_LINK: u64 = 4;
+const PATH_MASK: u64 = !(FROM_LINK | TO_LINK);
 const PATH_PRIORITY: u16 = 10;
 const IDLE_SECONDS: u16 = 60;
 
@@ -23,6 +27,8 @@ pub struct PathFlow {
     pub dst: Host,
     /// `None` drops.
     pub out: Option<PortNo>,
+    pub from_link: bool,
+    pub to_link: bool,
 }
 
 impl PathFlow {
@@ -40,7 +46,9 @@ impl PathFlow {
             None => InstructionsBuf::new(),
         };
         let flow = FlowMod {
-            cookie: PATH_COOKIE,
+            cookie: PATH_COOKIE
+                | (FROM_LINK * u64::from(self.from_link))
+                | (TO_LINK * u64::from(self.to_link)),
             priority: PATH_PRIORITY,
             idle_timeout: IDLE_SECONDS,
             ..FlowMod::add(fields.view(), instructions.view())
@@ -51,7 +59,9 @@ impl PathFlow {
     pub fn read(dpid: Dpid, flow: &FlowStats) -> Option<Self> {
         let (port, vlan) = (flow.fields.in_port()?, flow.fields.vlan()?);
         let out = flow.instructions.outputs().next();
-        (flow.cookie == PATH_COOKIE).then_some(Self {
+        (flow.cookie & PATH_MASK == PATH_COOKIE).then_some(Self {
+            from_link: flow.cookie & FROM_LINK != 0,
+            to_link: flow.cookie & TO_LINK != 0,
             ingress: Place { dpid, port },
             src: Host::new(vlan, flow.fields.eth_src()?),
             dst: Host::new(vlan, flow.fields.eth_dst()?),
@@ -84,7 +94,7 @@ pub fn install_base(cx: &mut dyn Context, dpid: Dpid) {
 fn deletion(fields: Match) -> FlowMod {
     FlowMod {
         cookie: PATH_COOKIE,
-        cookie_mask: u64::MAX,
+        cookie_mask: PATH_MASK,
         ..FlowMod::delete(fields)
     }
 }
@@ -120,7 +130,7 @@ pub fn delete_exactly(cx: &mut dyn Context, dpid: Dpid, flow: &FlowStats) {
 pub fn request_paths(cx: &mut dyn Context, dpid: Dpid) {
     let request = FlowStatsRequest {
         cookie: PATH_COOKIE,
-        cookie_mask: u64::MAX,
+        cookie_mask: PATH_MASK,
         ..FlowStatsRequest::ALL
     };
     cx.send(dpid, &Message::FlowStatsRequest(request));

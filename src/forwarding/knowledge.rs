@@ -4,14 +4,14 @@
 
 use std::time::Duration;
 
-use tracing::warn;
+use tracing::{trace, warn};
 
 use super::app::{Context, Place};
-use super::flows::{delete_of, install_base};
+use super::flows::{delete_of, install_base, request_paths};
 use super::hosts::Host;
 use super::records::Fact;
 use super::timers::Timer;
-use super::topology::Switch;
+use super::topology::{Seen, Sighting, Switch};
 use super::{Forwarding, Held};
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, PortNo};
@@ -36,6 +36,7 @@ impl Forwarding {
             ports: known.map(|it| it.ports.clone()).unwrap_or_default(),
         };
         let mut vanished = switch.ports.clone();
+        let is_new = known.is_none();
         self.held.insert(
             dpid,
             Held {
@@ -46,6 +47,10 @@ impl Forwarding {
         self.timers.cancel(Timer::Forget(dpid));
 
         install_base(cx, dpid);
+        if is_new {
+            // Its flows may have outlived every controller, and show which of its ports are links.
+            request_paths(cx, dpid);
+        }
         for &(port, mac) in ports {
             vanished.remove(&port);
             self.port_up(cx, Place { dpid, port }, mac);
@@ -75,7 +80,7 @@ impl Forwarding {
         }
     }
 
-    fn is_vacant(&self, cx: &dyn Context, dpid: Dpid) -> bool {
+    pub(super) fn is_vacant(&self, cx: &dyn Context, dpid: Dpid) -> bool {
         let holder = self.topology.switches().get(&dpid).map(|it| it.holder);
         let is_absent = |holder| holder == cx.node() || !cx.is_reachable(holder);
         holder.is_some_and(is_absent) && !self.held.contains_key(&dpid)
@@ -97,7 +102,10 @@ impl Forwarding {
         if self.is_vacant(cx, dpid) {
             let ports = self.topology.switches()[&dpid].ports.clone();
             for port in ports.into_keys() {
-                self.forget_port(cx, Place { dpid, port });
+                self.forget_hosts(cx, Place { dpid, port });
+            }
+            for sighting in self.topology.sightings_on(dpid).collect::<Vec<_>>() {
+                self.make_dormant(cx, sighting);
             }
             self.assert(cx, Fact::Switch(dpid, None));
         }
@@ -105,9 +113,24 @@ impl Forwarding {
 
     pub(super) fn forget_port(&mut self, cx: &mut dyn Context, place: Place) {
         for sighting in self.topology.sightings_at(place).collect::<Vec<_>>() {
-            self.assert(cx, Fact::Sighting(sighting, false));
+            self.forget_link(cx, sighting);
         }
         self.forget_hosts(cx, place);
+    }
+
+    pub(super) fn forget_link(&mut self, cx: &mut dyn Context, sighting: Sighting) {
+        self.assert(cx, Fact::Sighting(sighting, None));
+        self.assert(cx, Fact::Sighting(sighting.reversed(), None));
+    }
+
+    pub(super) fn make_dormant(&mut self, cx: &mut dyn Context, sighting: Sighting) {
+        if let Some(seen) = self.topology.seen(sighting).filter(|seen| !seen.dormant) {
+            let seen = Seen {
+                dormant: true,
+                ..seen
+            };
+            self.assert(cx, Fact::Sighting(sighting, Some(seen)));
+        }
     }
 
     pub(super) fn forget_hosts(&mut self, cx: &mut dyn Context, place: Place) {
@@ -142,6 +165,7 @@ impl Forwarding {
 
     /// Makes a finding of this node's known to all.
     pub(super) fn assert(&mut self, cx: &mut dyn Context, fact: Fact) {
+        trace!(?fact, "found");
         fact.write(cx);
         self.apply(cx, fact);
     }
@@ -157,9 +181,11 @@ impl Forwarding {
                     .set(Timer::Publish(dpid), cx.now() + CORRECTION_PAUSE);
                 None
             }
-            Fact::Sighting(sighting, false) if self.held.contains_key(&sighting.at.dpid) => {
-                let holds = self.topology.has_sighting(sighting);
-                holds.then_some(Fact::Sighting(sighting, true))
+            Fact::Sighting(sighting, Some(Seen { dormant: true, .. }))
+                if self.held.contains_key(&sighting.at.dpid) =>
+            {
+                let live = self.topology.seen(sighting).filter(|seen| !seen.dormant);
+                live.map(|seen| Fact::Sighting(sighting, Some(seen)))
             }
             Fact::Host(host, None) => {
                 let place = self.hosts.place(host).filter(|&it| self.is_own_edge(it));
@@ -181,26 +207,33 @@ impl Forwarding {
         self.revision += 1;
         match fact {
             Fact::Switch(dpid, switch) => self.topology.set_switch(dpid, switch),
-            Fact::Sighting(sighting, true) => {
-                self.topology.set_sighting(sighting, true);
-                self.set_edge(cx, sighting.at, false);
-            }
-            Fact::Sighting(sighting, false) => {
-                self.topology.set_sighting(sighting, false);
-                if let Some(held) = self.held.get_mut(&sighting.at.dpid) {
-                    held.heard.remove(&sighting);
-                }
-                for end in [sighting.at, sighting.from] {
-                    if self.own_port(end).is_some() {
-                        self.request_audit(cx, end.dpid);
-                    }
-                }
-            }
+            Fact::Sighting(sighting, seen) => self.apply_sighting(cx, sighting, seen),
             Fact::Host(host, place) => {
                 // Old paths still lead to the old switch, miss there, and are given new ones.
                 let before = self.hosts.set(host, place);
                 if let Some(before) = before.filter(|&it| place.is_some_and(|now| now != it)) {
                     delete_of(cx, before.dpid, host);
+                }
+            }
+        }
+    }
+
+    fn apply_sighting(&mut self, cx: &mut dyn Context, sighting: Sighting, seen: Option<Seen>) {
+        let (was_live, was_known) = (
+            self.topology.is_live(sighting),
+            self.topology.seen(sighting).is_some(),
+        );
+        self.topology.set_sighting(sighting, seen);
+        if seen.is_some() {
+            self.set_edge(cx, sighting.at, false);
+        } else if was_known && let Some(held) = self.held.get_mut(&sighting.at.dpid) {
+            held.heard.remove(&sighting);
+            self.start_trial(cx, sighting.at);
+        }
+        if was_live && !self.topology.is_live(sighting) {
+            for end in [sighting.at, sighting.from] {
+                if self.own_port(end).is_some() {
+                    self.request_audit(cx, end.dpid);
                 }
             }
         }

@@ -52,17 +52,19 @@ impl Forwarding {
         }
         if egress == Some(ingress) {
             // The two share a port, so the frame has arrived already.
-            let out = None;
             PathFlow {
                 ingress,
                 src,
                 dst,
-                out,
+                out: None,
+                from_link: false,
+                to_link: false,
             }
             .install(cx);
             return Handled::FlowSetUp;
         }
-        match egress.and_then(|egress| self.install_path(cx, ingress, egress, [src, dst])) {
+        match egress.and_then(|egress| self.install_path(cx, (ingress, false), egress, [src, dst]))
+        {
             Some(exit) => {
                 emit_at(cx, exit, bytes);
                 Handled::FlowSetUp
@@ -86,7 +88,11 @@ impl Forwarding {
             return Handled::Otherwise;
         }
         let egress = self.hosts.place(dst);
-        let Some(exit) = egress.and_then(|egress| self.install_path(cx, ingress, egress, hosts))
+        if egress.is_some_and(|egress| self.could_loop(cx, ingress, egress)) {
+            return Handled::Otherwise;
+        }
+        let Some(exit) =
+            egress.and_then(|egress| self.install_path(cx, (ingress, true), egress, hosts))
         else {
             let origin = self.hosts.place(src);
             self.flood(cx, ingress.dpid, origin, bytes);
@@ -97,9 +103,28 @@ impl Forwarding {
         if let Some((origin, egress)) = self.hosts.place(src).zip(egress)
             && origin != egress
         {
-            self.install_path(cx, origin, egress, hosts);
+            self.install_path(cx, (origin, false), egress, hosts);
         }
         Handled::FlowSetUp
+    }
+
+    /// Whether a frame would pass between other masters' switches, one of whose holders is out of
+    /// touch. That one's view may differ from ours for good, and it may send the frame back.
+    fn could_loop(&self, cx: &dyn Context, ingress: Place, egress: Place) -> bool {
+        let is_foreign = |place: &Place| !self.held.contains_key(&place.dpid);
+        let entry = self
+            .topology
+            .sightings_at(ingress)
+            .map(|it| it.from)
+            .find(is_foreign);
+        let onward = self
+            .topology
+            .path(ingress.dpid, egress.dpid)
+            .into_iter()
+            .flatten();
+        let mut onward = onward.map(|hop| hop.next).filter(is_foreign).peekable();
+        let is_stale = |place: Place| self.is_vacant(cx, place.dpid);
+        entry.is_some() && onward.peek().is_some() && entry.into_iter().chain(onward).any(is_stale)
     }
 
     /// Installs a path as far as this node holds it, and yields the port where that stretch ends.
@@ -107,7 +132,7 @@ impl Forwarding {
     fn install_path(
         &self,
         cx: &mut dyn Context,
-        mut ingress: Place,
+        (mut ingress, mut from_link): (Place, bool),
         egress: Place,
         [src, dst]: [Host; 2],
     ) -> Option<Place> {
@@ -115,16 +140,18 @@ impl Forwarding {
         loop {
             let hop = hops.next();
             let port = hop.map_or(egress.port, |hop| hop.out);
-            let out = Some(port);
+            let (out, to_link) = (Some(port), hop.is_some());
             PathFlow {
                 ingress,
                 src,
                 dst,
                 out,
+                from_link,
+                to_link,
             }
             .install(cx);
             match hop.filter(|hop| self.held.contains_key(&hop.next.dpid)) {
-                Some(hop) => ingress = hop.next,
+                Some(hop) => (ingress, from_link) = (hop.next, true),
                 None => return Some(Place { port, ..ingress }),
             }
         }

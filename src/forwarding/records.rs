@@ -5,10 +5,10 @@ use prost::Message;
 
 use super::app::{Context, Place};
 use super::hosts::Host;
-use super::topology::{Port, Sighting, Switch};
+use super::topology::{Port, Seen, Sighting, Switch};
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, PortNo};
-use crate::wire::peer::proto::{HostRecord, SwitchRecord, switch_record};
+use crate::wire::peer::proto::{HostRecord, SightingRecord, SwitchRecord, switch_record};
 
 const SWITCH: u8 = b's';
 const SIGHTING: u8 = b'l';
@@ -18,7 +18,7 @@ const HOST: u8 = b'h';
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fact {
     Switch(Dpid, Option<Switch>),
-    Sighting(Sighting, bool),
+    Sighting(Sighting, Option<Seen>),
     Host(Host, Option<Place>),
 }
 
@@ -31,13 +31,16 @@ impl Fact {
                 key.put_u64(dpid.0);
                 switch.as_ref().map(encode_switch)
             }
-            Self::Sighting(sighting, present) => {
+            Self::Sighting(sighting, seen) => {
                 key.put_u8(SIGHTING);
                 for place in [sighting.at, sighting.from] {
                     key.put_u64(place.dpid.0);
                     key.put_u32(place.port.0);
                 }
-                present.then(Vec::new)
+                seen.map(|Seen { mac, dormant }| {
+                    let address = mac.to_u64();
+                    SightingRecord { address, dormant }.encode_to_vec()
+                })
             }
             Self::Host(host, place) => {
                 key.put_u8(HOST);
@@ -61,7 +64,12 @@ impl Fact {
             SIGHTING => {
                 let mut next = || Some(place(key.try_get_u64().ok()?, key.try_get_u32().ok()?));
                 let (at, from) = (next()?, next()?);
-                Self::Sighting(Sighting { at, from }, value.is_some())
+                let record = value.and_then(|value| SightingRecord::decode(value).ok());
+                let seen = record.map(|it| Seen {
+                    mac: Mac::from_u64(it.address),
+                    dormant: it.dormant,
+                });
+                Self::Sighting(Sighting { at, from }, seen)
             }
             HOST => {
                 let record = value.and_then(|value| HostRecord::decode(value).ok());

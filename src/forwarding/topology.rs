@@ -1,7 +1,7 @@
 //! The switches and links of the whole network, and the shortest paths through it.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::RangeInclusive;
 
 use foldhash::fast::FixedState;
@@ -30,6 +30,16 @@ pub struct Port {
 pub struct Sighting {
     pub at: Place,
     pub from: Place,
+}
+
+/// What is known of a sighting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seen {
+    /// The address that the hearing port had. With another, it is not the same port.
+    pub mac: Mac,
+    /// The probes have stopped, so the link is not used. The port is still no edge, since a switch
+    /// that has lost its controller goes on forwarding, and a radio link comes back unannounced.
+    pub dormant: bool,
 }
 
 impl Sighting {
@@ -80,7 +90,7 @@ const ARRIVED: u32 = u32::MAX - 1;
 #[derive(Debug, Default)]
 pub struct Topology {
     switches: BTreeMap<Dpid, Switch>,
-    sightings: BTreeSet<Sighting>,
+    sightings: BTreeMap<Sighting, Seen>,
     routes: OnceCell<Routes>,
 }
 
@@ -105,36 +115,40 @@ impl Topology {
         self.switches.get(&place.dpid)?.ports.get(&place.port)
     }
 
-    pub fn has_sighting(&self, sighting: Sighting) -> bool {
-        self.sightings.contains(&sighting)
+    pub fn seen(&self, sighting: Sighting) -> Option<Seen> {
+        self.sightings.get(&sighting).copied()
     }
 
-    pub fn set_sighting(&mut self, sighting: Sighting, present: bool) {
-        let changed = match present {
-            true => self.sightings.insert(sighting),
-            false => self.sightings.remove(&sighting),
+    pub fn is_live(&self, sighting: Sighting) -> bool {
+        self.seen(sighting).is_some_and(|seen| !seen.dormant)
+    }
+
+    pub fn set_sighting(&mut self, sighting: Sighting, seen: Option<Seen>) {
+        let before = match seen {
+            Some(seen) => self.sightings.insert(sighting, seen),
+            None => self.sightings.remove(&sighting),
         };
-        if changed {
+        if before != seen {
             self.routes.take();
         }
     }
 
     pub fn sightings_at(&self, place: Place) -> impl Iterator<Item = Sighting> {
         let range = Sighting::between(place, place);
-        self.sightings.range(range).copied()
+        self.sightings.range(range).map(|(&sighting, _)| sighting)
     }
 
     pub fn sightings_on(&self, dpid: Dpid) -> impl Iterator<Item = Sighting> {
         let [first, last] = [PortNo(0), PortNo::ANY].map(|port| Place { dpid, port });
         let range = Sighting::between(first, last);
-        self.sightings.range(range).copied()
+        self.sightings.range(range).map(|(&sighting, _)| sighting)
     }
 
     /// A link carries traffic only once probes have crossed it both ways, so that a host cannot
     /// make one by replaying a probe.
     fn is_usable(&self, sighting: Sighting) -> bool {
-        let is_up = |place| self.port(place).is_some();
-        self.has_sighting(sighting.reversed()) && is_up(sighting.at) && is_up(sighting.from)
+        let works = |it: Sighting| self.is_live(it) && self.port(it.at).is_some();
+        works(sighting) && works(sighting.reversed())
     }
 
     pub fn has_link_at(&self, place: Place) -> bool {
@@ -142,7 +156,7 @@ impl Topology {
     }
 
     pub fn link_count(&self) -> usize {
-        let one_way = self.sightings.iter().filter(|it| it.at < it.from);
+        let one_way = self.sightings.keys().filter(|it| it.at < it.from);
         one_way.filter(|&&it| self.is_usable(it)).count()
     }
 

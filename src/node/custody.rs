@@ -75,6 +75,7 @@ impl Sighting {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Custody {
+    pub attached_at: Option<Instant>,
     pub sighting: Option<Sighting>,
     pub next_heartbeat: Option<Instant>,
     /// Since when no master has been able to reach the switch.
@@ -162,11 +163,11 @@ impl Node {
         };
         // Only a connection that worked at the time of the election bears the election out. One
         // that comes back later shows that it was this node that was cut off.
-        let in_time = connection.session.since() <= self.succession_ends;
+        let in_time = custody.attached_at < Some(self.succession_ends);
         let steady = custody.last_silent.is_none_or(|at| at < reigning.since);
         let outlived = reigning.outlived().filter(|_| in_time && steady);
         custody.is_reached()
-            && !self.awaits_witnesses
+            && self.listening_until.is_none()
             && !rivals.hold(dpid, outlived)
             && !self.is_sighted(now, custody, outlived)
             && !self.belongs_elsewhere(rivals, dpid)
@@ -174,15 +175,28 @@ impl Node {
 
     /// Begins a reign's claims.
     pub(super) fn begin_takeover(&mut self, now: Instant, after_silence: bool) {
-        let span = self.cluster.directory().span();
-        self.succession_ends = now + self.cluster.timing().timeout() + span * 2;
-        // With nobody to confirm the silence, it may be this node's own. If so, heartbeats are
-        // stuck on some connection, ahead of the reply to this echo.
-        self.awaits_witnesses = after_silence && !self.cluster.has_company();
-        if self.awaits_witnesses {
-            for (id, _) in self.switches.attached_ids() {
-                self.switches.session(id).echo(now);
-            }
+        let (directory, timing) = (self.cluster.directory(), self.cluster.timing());
+        self.succession_ends = now + timing.timeout() + directory.span() * 4;
+        self.listening_until = None;
+        if !after_silence || self.cluster.has_company() {
+            return;
+        }
+        // With nobody to confirm the silence, it may be this node's own. If other followers fell
+        // silent too, that is likely, so give their switches time to bring a heartbeat.
+        let lost = self.reigning().and_then(Reigning::outlived);
+        let others = directory
+            .fleet()
+            .keys()
+            .filter(|&&id| id != self.cluster.id());
+        let mut followers = others.filter(|&&id| lost.is_some_and(|it| it.master != id));
+        let had_company = followers.any(|&id| directory.reign_of(id) == lost);
+        self.listening_until = Some(now + timing.patience() * u32::from(had_company));
+        if self.switches.count() == 0 {
+            self.succession_ends = now;
+        }
+        // Heartbeats that are stuck on a connection come ahead of the reply to this echo.
+        for (id, _) in self.switches.attached_ids() {
+            self.switches.session(id).echo(now);
         }
     }
 
@@ -192,7 +206,9 @@ impl Node {
         let is_awaited = |(.., it): (_, _, &Connection)| {
             it.custody.is_reached() && it.session.liveness.is_asking()
         };
-        self.awaits_witnesses &= self.switches.attached().any(is_awaited);
+        let listening = self.listening_until;
+        self.listening_until =
+            listening.filter(|&until| now < until || self.switches.attached().any(is_awaited));
 
         let (rivals, is_master) = (self.rivals(), self.reigning().is_some());
         let (mut reached, mut held, mut wanted) = (BTreeSet::new(), BTreeSet::new(), Vec::new());

@@ -68,8 +68,8 @@ pub struct Node {
 
     /// A connection made after this comes too late to confirm that the last master is gone.
     succession_ends: Instant,
-    /// Set while a lone winner waits to hear from every switch, before it claims any.
-    awaits_witnesses: bool,
+    /// A lone winner claims nothing until this time, and until it has heard from every switch.
+    listening_until: Option<Instant>,
     secede_at: Option<Instant>,
     leave_by: Option<Instant>,
 
@@ -102,7 +102,7 @@ impl Node {
             counters: Counters::default(),
             longest_round_trip: Duration::ZERO,
             succession_ends: now,
-            awaits_witnesses: false,
+            listening_until: None,
             secede_at: None,
             leave_by: None,
             next_step: now,
@@ -246,9 +246,9 @@ impl Node {
         }
         self.reviewed = self.cluster.directory().revision();
         self.last_review = now;
-        let period = match self.awaits_witnesses {
-            true => Duration::from_millis(1),
-            false => REVIEW_PERIOD,
+        let period = match self.listening_until {
+            Some(_) => Duration::from_millis(1),
+            None => REVIEW_PERIOD,
         };
         self.next_review = self
             .next_beat

@@ -152,6 +152,7 @@ impl Node {
 
     fn attach(&mut self, now: Instant, id: ConnectionId, dpid: Dpid) {
         self.switches.set_state(id, State::Attached(dpid));
+        self.switches[id].custody.attached_at = Some(now);
         let connection = &self.switches[id];
         let (remote, version) = (&connection.remote, connection.session.version());
         info!("switch {dpid} attached ({remote}, OpenFlow {version})");

@@ -90,6 +90,10 @@ impl World {
             }
             Fault::Heal => self.fabric.heal(),
         }
+        // A master that has lost one switch cannot know that it still forwards, and routes round it.
+        if matches!(fault, Fault::Cut(..) | Fault::CutOneWay(..)) {
+            self.promises.note_disturbance();
+        }
         // On a management network, only a partition reaches the data links.
         let is_whole = matches!(fault, Fault::Partition(_) | Fault::Heal);
         if is_whole || self.layout.control == Control::Mesh {

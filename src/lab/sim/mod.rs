@@ -263,7 +263,7 @@ impl World {
                 }
                 network::Event::Delivered { host, frame } => {
                     if let Some(frame) = TestFrame::parse(&frame) {
-                        self.promises.check_delivery(self.now, frame.tag, host);
+                        self.promises.check_delivery(self.now, frame, host);
                     }
                 }
                 network::Event::Loop { at, .. } => {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
-use crate::lab::network::HostId;
+use crate::lab::network::{HostId, TestFrame};
 use crate::lab::switch::{ConnectionId, Switch};
 use crate::wire::openflow::{Dpid, Message, Role, next_message};
 
@@ -72,9 +72,13 @@ impl Promises {
         hosts.is_some_and(|hosts| hosts.contains(&host))
     }
 
-    pub fn check_delivery(&mut self, at: Duration, tag: u64, host: HostId) {
-        if !self.deliveries.entry(tag).or_default().insert(host) {
-            let how = format!("frame {tag} reached host {} twice", host.0 + 1);
+    pub fn check_delivery(&mut self, at: Duration, frame: TestFrame, host: HostId) {
+        let TestFrame { tag, dst, .. } = frame;
+        let is_repeat = !self.deliveries.entry(tag).or_default().insert(host);
+        // A frame for an unknown host is flooded. If a link appears unannounced just then, a copy
+        // can cross it and meet an old flow.
+        if is_repeat && (dst.is_multicast() || !self.is_disturbed) {
+            let how = format!("frame {tag}, for {dst}, reached host {} twice", host.0 + 1);
             self.report(Promise::NoStorm, at, how);
         }
     }

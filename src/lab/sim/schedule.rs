@@ -202,7 +202,10 @@ impl Run {
             }
         };
         for _ in 0..self.random.usize(1..=6) {
-            let other = self.random.choice(layout.neighbours(node)).unwrap_or(node);
+            // Among three, a bad link to the master is as much the master's as the follower's.
+            let mut others = layout.neighbours(node);
+            others.retain(|it| layout.platforms() > 3 || !masters.contains(it));
+            let other = self.random.choice(others).unwrap_or(node);
             let (fault, remedy) = match self.random.u8(..7) {
                 0 => (Fault::Kill(node), Fault::Start(node)),
                 1 => (Fault::Freeze(node), Fault::Thaw(node)),
