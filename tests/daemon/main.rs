@@ -1,0 +1,23 @@
+//! Real `greylag run` processes, seen only from outside: through sockets, logs and exit codes.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod nodes;
+mod raw;
+mod switches;
+
+mod duplicate_dpid;
+mod first_packet;
+mod generations;
+mod huge_frames;
+mod metrics;
+mod ovs_ofctl;
+mod restart;
+mod several_controllers;
+mod start_errors;
+mod state_dir;
+mod status;
+mod strangers;
+mod versions;
+mod vlans;

@@ -1,0 +1,96 @@
+//! Things other than a well-behaved switch on the OpenFlow port.
+
+use std::time::Instant;
+
+use greylag::lab::driver::Seen;
+use greylag::lab::switch::{Config, ConnectionId, Direction, Flow, Output, Switch};
+use greylag::wire::openflow::Dpid;
+
+use crate::nodes::Single;
+use crate::raw::Raw;
+use crate::switches::Switches;
+
+/// Runs `act` beside a switch, which must keep its one connection and go on forwarding.
+fn beside_a_switch(act: impl FnOnce(&Single)) {
+    let (node, switches) = (Single::start(), Switches::one());
+    node.serve(&switches);
+    act(&node);
+    switches.assert_forwards(1);
+    let seen = switches.seen();
+    let claims = seen.iter().filter(|it| matches!(it, Seen::Claimed(_)));
+    assert_eq!(claims.count(), 1);
+}
+
+/// The node must close the connection, and yields its line in the log.
+fn turned_away(node: &Single, bytes: &[u8]) -> String {
+    let mut stranger = Raw::connect(node.openflow());
+    stranger.write(bytes);
+    stranger.read_until_closed();
+    node.logged(&format!("{}: ", stranger.address()))
+}
+
+#[test]
+fn a_port_probe_is_no_fault() {
+    beside_a_switch(|node| {
+        for _ in 0..20 {
+            Raw::connect(node.openflow());
+        }
+        // Connections are accepted in order, so the probes have been by the time of this hello.
+        Raw::connect(node.openflow()).read().unwrap();
+        let status = node.status();
+        assert_eq!(status.counters.connections_refused, 0);
+        assert_eq!(status.switches.len(), 1);
+    });
+}
+
+#[test]
+fn an_http_request_is_turned_away() {
+    beside_a_switch(|node| {
+        let line = turned_away(node, b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n");
+        assert!(line.contains("does not speak OpenFlow"), "{line}");
+    });
+}
+
+#[test]
+fn a_length_below_a_header_is_turned_away() {
+    beside_a_switch(|node| {
+        let hello = [5, 0, 0, 8, 0, 0, 0, 1];
+        for length in [0, 1, 7] {
+            let short = [5, 0, 0, length, 0, 0, 0, 2];
+            for bytes in [&short[..], &[hello, short].concat()] {
+                let line = turned_away(node, bytes);
+                assert!(line.contains("malformed"), "{line}");
+            }
+        }
+        assert_eq!(node.status().counters.connections_refused, 6);
+    });
+}
+
+#[test]
+fn bytes_may_come_one_at_a_time() {
+    beside_a_switch(|node| {
+        let (mut slow, id) = (Switch::new(Config::new(Dpid(2))), ConnectionId(0));
+        let mut socket = Raw::connect(node.openflow());
+        slow.connect(Instant::now(), id, Direction::Active);
+        while !slow.flows().any(Flow::is_table_miss) {
+            while let Some(Output::Bytes { bytes, .. }) = slow.poll_output() {
+                for byte in bytes {
+                    socket.write(&[byte]);
+                    // A round trip through the node, so that it reads each byte by itself.
+                    node.status();
+                }
+            }
+            slow.receive(Instant::now(), id, &socket.read().unwrap());
+        }
+        assert_eq!(slow.master(), Some(id));
+    });
+}
+
+#[test]
+fn half_a_message_holds_nobody_up() {
+    let mut stalled = None;
+    beside_a_switch(|node| {
+        let socket = stalled.insert(Raw::connect(node.openflow()));
+        socket.write(&[5, 0, 0xff, 0xff, 0, 0]);
+    });
+}
