@@ -1,9 +1,9 @@
 //! Generated topologies and the GraphML reader.
 
-use std::env;
-use std::path::Path;
+mod support;
 
 use greylag::lab::topology::{DEFAULT_DELAY, Topology};
+use support::test_data;
 
 /// A degree of the equator, at 200 km/ms.
 const DEGREE_MICROS: u128 = 555;
@@ -138,14 +138,10 @@ fn a_wrong_file_is_refused_by_name() {
 
 #[test]
 fn topology_zoo_networks_load() {
-    let Some(data) = env::var_os("GREYLAG_TEST_DATA") else {
-        eprintln!("skipped: GREYLAG_TEST_DATA is not set");
+    let Some(folder) = test_data("topologies") else {
         return;
     };
-    let load = |name| {
-        Topology::load_graphml(&Path::new(&data).join(format!("topologies/{name}.graphml")))
-            .unwrap()
-    };
+    let load = |name| Topology::load_graphml(&folder.join(format!("{name}.graphml"))).unwrap();
     for (name, nodes, placed, links) in [
         ("Abilene", 11, 11, 14),
         ("Bellcanada", 48, 48, 64),

@@ -129,8 +129,8 @@ fn describe(report: &Report) -> String {
     lines.push("\nLongest gap in new flows".to_owned());
     lines.push(time(("with no fault", Some(gaps.no_fault))));
     lines.push(time(("across the fault", Some(gaps.fault))));
-    if gaps.comeback.is_some() {
-        lines.push(time(("as the master returns", gaps.comeback)));
+    if gaps.afterwards.is_some() {
+        lines.push(time(("afterwards", gaps.afterwards)));
     }
     lines.push("\nPackets lost".to_owned());
     lines.push(loss("running flow", packets.running));

@@ -125,7 +125,7 @@ impl Drill {
             longest_gap_ms: Gaps {
                 no_fault: gap(course.started, fault),
                 fault: gap(fault, returned.unwrap_or(ended)),
-                comeback: returned.map(|returned| gap(returned, ended)),
+                afterwards: returned.map(|returned| gap(returned, ended)),
             },
             packets: ledger.packets(),
             logs: match broken.is_empty() {

@@ -75,8 +75,8 @@ pub struct Timeline {
 pub struct Gaps {
     pub no_fault: f64,
     pub fault: f64,
-    /// Absent if there was no new master for the old one to come back to.
-    pub comeback: Option<f64>,
+    /// From the old master's return, if it had a successor to return to.
+    pub afterwards: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
