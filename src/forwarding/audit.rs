@@ -58,6 +58,11 @@ impl Forwarding {
         more: bool,
     ) {
         let (mut seen, mut has_doubts) = (0, false);
+        // The look at a new switch's flows comes before its links have been found.
+        let is_survey = self
+            .held
+            .get(&dpid)
+            .is_some_and(|it| it.audit.revision.is_none());
         for stats in flows.iter() {
             let Some(flow) = PathFlow::read(dpid, &stats) else {
                 continue;
@@ -77,6 +82,7 @@ impl Forwarding {
                 self.learn(cx, flow.src, flow.ingress);
             }
             match self.judge(&flow) {
+                _ if is_survey => {}
                 Verdict::Right => {}
                 Verdict::Wrong => {
                     debug!(?flow, "removing");

@@ -3,14 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use prost::Message;
-
 use super::Forwarding;
 use super::app::{Context, Place};
 use super::discovery::Waiting;
+use super::errands::send_errand;
 use super::flows::emit;
 use crate::wire::openflow::{ActionsBuf, Dpid};
-use crate::wire::peer::proto::Flood;
+use crate::wire::peer::proto::errand::{Flood, Task};
 
 const PACKET_OUT_ROOM: usize = u16::MAX as usize - 24;
 const OUTPUT_BYTES: usize = 16;
@@ -35,20 +34,11 @@ impl Forwarding {
             }
         }
         for (holder, switches) in elsewhere {
-            let frame = frame.to_vec();
-            cx.tell(holder, Flood { switches, frame }.encode_to_vec());
+            send_errand(cx, holder, frame, Task::Flood(Flood { switches }));
         }
     }
 
-    pub(super) fn take_flood(&mut self, cx: &mut dyn Context, bytes: &[u8]) {
-        if let Ok(flood) = Flood::decode(bytes) {
-            for dpid in flood.switches {
-                self.flood_switch(cx, Dpid(dpid), None, &flood.frame);
-            }
-        }
-    }
-
-    fn flood_switch(
+    pub(super) fn flood_switch(
         &mut self,
         cx: &mut dyn Context,
         dpid: Dpid,

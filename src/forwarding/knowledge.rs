@@ -224,6 +224,7 @@ impl Forwarding {
             self.topology.seen(sighting).is_some(),
         );
         self.topology.set_sighting(sighting, seen);
+
         if seen.is_some() {
             self.set_edge(cx, sighting.at, false);
         } else if was_known && let Some(held) = self.held.get_mut(&sighting.at.dpid) {

@@ -3,11 +3,13 @@
 mod app;
 mod audit;
 mod discovery;
+mod errands;
 mod flood;
 mod flows;
 mod hosts;
 mod knowledge;
 mod packets;
+mod paths;
 mod records;
 mod timers;
 mod topology;
@@ -52,6 +54,7 @@ pub struct Forwarding {
     timers: Timers,
     /// Counts changes to the topology and the hosts.
     revision: u64,
+
     /// The bytes of the frames that wait for a trial to end.
     waiting_bytes: usize,
     /// The earliest time for probing every edge port out of turn.
@@ -72,6 +75,7 @@ impl Forwarding {
             held: HashMap::default(),
             timers: Timers::default(),
             revision: 0,
+
             waiting_bytes: 0,
             next_full_probe: None,
         }
@@ -112,7 +116,7 @@ impl App for Forwarding {
                     self.take_fact(cx, fact);
                 }
             }
-            Event::Told(bytes) => self.take_flood(cx, bytes),
+            Event::Told(bytes) => self.run_errand(cx, bytes),
             Event::Timeout => self.run_timers(cx),
         }
     }

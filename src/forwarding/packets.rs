@@ -2,8 +2,9 @@
 
 use super::Forwarding;
 use super::app::{Context, Handled, Place};
-use super::flows::{PathFlow, emit_at};
+use super::flows::PathFlow;
 use super::hosts::Host;
+use super::paths::Journey;
 use crate::wire::beacon::BEACON_GROUP;
 use crate::wire::frame::{Ethernet, Mac};
 
@@ -37,7 +38,7 @@ impl Forwarding {
 
         if origin != Some(ingress) {
             if self.topology.sightings_at(ingress).next().is_some() {
-                return self.forward_in_transit(cx, ingress, bytes, [src, dst]);
+                return self.forward_in_transit(cx, Journey::new(ingress, [src, dst], bytes));
             }
             // What looks like a move may be our own flood, back over a link that is not yet known.
             let is_routable = |to: Place| self.topology.path(ingress.dpid, to.dpid).is_some();
@@ -63,97 +64,53 @@ impl Forwarding {
             .install(cx);
             return Handled::FlowSetUp;
         }
-        match egress.and_then(|egress| self.install_path(cx, (ingress, false), egress, [src, dst]))
-        {
-            Some(exit) => {
-                emit_at(cx, exit, bytes);
-                Handled::FlowSetUp
-            }
-            None => {
-                self.flood(cx, ingress.dpid, Some(ingress), bytes);
-                Handled::Otherwise
-            }
+        let journey = Journey::new(ingress, [src, dst], bytes);
+        if egress.is_some_and(|egress| self.set_up(cx, journey, egress)) {
+            return Handled::FlowSetUp;
         }
+        self.flood(cx, ingress.dpid, Some(ingress), bytes);
+        Handled::Otherwise
     }
 
     /// Takes a frame from a link: it overtook its flow, lost it, or comes from another domain.
-    fn forward_in_transit(
-        &mut self,
-        cx: &mut dyn Context,
-        ingress: Place,
-        bytes: &[u8],
-        hosts @ [src, dst]: [Host; 2],
-    ) -> Handled {
+    fn forward_in_transit(&mut self, cx: &mut dyn Context, journey: Journey) -> Handled {
+        let Journey {
+            ingress,
+            hosts: [src, dst],
+            ..
+        } = journey;
         if dst.mac().is_multicast() || !self.topology.has_link_at(ingress) {
             return Handled::Otherwise;
         }
-        let egress = self.hosts.place(dst);
-        if egress.is_some_and(|egress| self.could_loop(cx, ingress, egress)) {
-            return Handled::Otherwise;
-        }
-        let Some(exit) =
-            egress.and_then(|egress| self.install_path(cx, (ingress, true), egress, hosts))
-        else {
-            let origin = self.hosts.place(src);
-            self.flood(cx, ingress.dpid, origin, bytes);
-            return Handled::Otherwise;
-        };
-        emit_at(cx, exit, bytes);
+        let handled = self.carry_on(cx, journey);
         // After a repair, the way through here may be a detour.
-        if let Some((origin, egress)) = self.hosts.place(src).zip(egress)
+        if let Some((origin, egress)) = self.hosts.place(src).zip(self.hosts.place(dst))
             && origin != egress
+            && self.held.contains_key(&origin.dpid)
         {
-            self.install_path(cx, (origin, false), egress, hosts);
+            let whole = Journey {
+                ingress: origin,
+                deliver: false,
+                ..journey
+            };
+            self.set_up(cx, whole, egress);
         }
-        Handled::FlowSetUp
+        handled
     }
 
-    /// Whether a frame would pass between other masters' switches, one of whose holders is out of
-    /// touch. That one's view may differ from ours for good, and it may send the frame back.
-    fn could_loop(&self, cx: &dyn Context, ingress: Place, egress: Place) -> bool {
-        let is_foreign = |place: &Place| !self.held.contains_key(&place.dpid);
-        let entry = self
-            .topology
-            .sightings_at(ingress)
-            .map(|it| it.from)
-            .find(is_foreign);
-        let onward = self
-            .topology
-            .path(ingress.dpid, egress.dpid)
-            .into_iter()
-            .flatten();
-        let mut onward = onward.map(|hop| hop.next).filter(is_foreign).peekable();
-        let is_stale = |place: Place| self.is_vacant(cx, place.dpid);
-        entry.is_some() && onward.peek().is_some() && entry.into_iter().chain(onward).any(is_stale)
-    }
-
-    /// Installs a path as far as this node holds it, and yields the port where that stretch ends.
-    #[inline]
-    fn install_path(
-        &self,
-        cx: &mut dyn Context,
-        (mut ingress, mut from_link): (Place, bool),
-        egress: Place,
-        [src, dst]: [Host; 2],
-    ) -> Option<Place> {
-        let mut hops = self.topology.path(ingress.dpid, egress.dpid)?;
-        loop {
-            let hop = hops.next();
-            let port = hop.map_or(egress.port, |hop| hop.out);
-            let (out, to_link) = (Some(port), hop.is_some());
-            PathFlow {
-                ingress,
-                src,
-                dst,
-                out,
-                from_link,
-                to_link,
-            }
-            .install(cx);
-            match hop.filter(|hop| self.held.contains_key(&hop.next.dpid)) {
-                Some(hop) => (ingress, from_link) = (hop.next, true),
-                None => return Some(Place { port, ..ingress }),
-            }
+    /// Takes a path up where it enters a held switch from a link.
+    pub(super) fn carry_on(&mut self, cx: &mut dyn Context, journey: Journey) -> Handled {
+        let journey = Journey {
+            from_link: true,
+            ..journey
+        };
+        let [origin, egress] = journey.hosts.map(|host| self.hosts.place(host));
+        match egress {
+            Some(egress) if self.could_loop(cx, journey.ingress, egress) => {}
+            Some(egress) if self.set_up(cx, journey, egress) => return Handled::FlowSetUp,
+            _ if journey.deliver => self.flood(cx, journey.ingress.dpid, origin, journey.frame),
+            _ => {}
         }
+        Handled::Otherwise
     }
 }

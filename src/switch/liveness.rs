@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 /// it would otherwise wait 200 ms or more.
 const REPEAT: Duration = Duration::from_millis(30);
 const REPEATS: u32 = 30;
+const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 struct Asked {
@@ -75,11 +76,13 @@ impl Liveness {
     }
 
     pub(super) fn answer(&mut self, round_trip: Duration) {
-        self.asked = None;
-        // One stall must not pass for distance, so the estimate can at most double.
-        self.round_trip = match self.round_trip {
-            Duration::ZERO => round_trip,
-            known => round_trip.min(known * 2),
+        // A stall must not pass for distance, so the estimate can at most double with each echo,
+        // however often that was repeated.
+        let most = match (self.round_trip, self.asked.take()) {
+            (Duration::ZERO, _) => LONGEST_ROUND_TRIP,
+            (known, Some(_)) => known * 2,
+            (known, None) => known,
         };
+        self.round_trip = round_trip.min(most).min(LONGEST_ROUND_TRIP);
     }
 }

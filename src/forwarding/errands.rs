@@ -1,0 +1,46 @@
+//! What one master asks of another.
+
+use prost::Message;
+
+use super::Forwarding;
+use super::app::{Context, Place};
+use super::hosts::Host;
+use super::paths::Journey;
+use crate::wire::frame::Ethernet;
+use crate::wire::openflow::{Dpid, PortNo};
+use crate::wire::peer::proto::Errand;
+use crate::wire::peer::proto::errand::Task;
+
+pub fn send_errand(cx: &mut dyn Context, node: u16, frame: &[u8], task: Task) {
+    let (frame, task) = (frame.to_vec(), Some(task));
+    cx.tell(node, Errand { frame, task }.encode_to_vec());
+}
+
+impl Forwarding {
+    pub(super) fn run_errand(&mut self, cx: &mut dyn Context, bytes: &[u8]) {
+        let Errand { frame, task } = Errand::decode(bytes).unwrap_or_default();
+        match task.zip(Ethernet::parse(&frame)) {
+            Some((Task::Flood(flood), _)) => {
+                for dpid in flood.switches {
+                    self.flood_switch(cx, Dpid(dpid), None, &frame);
+                }
+            }
+            Some((Task::Stretch(stretch), header))
+                if self.held.contains_key(&Dpid(stretch.dpid)) =>
+            {
+                let ingress = Place {
+                    dpid: Dpid(stretch.dpid),
+                    port: PortNo(stretch.port),
+                };
+                let hosts = [header.src, header.dst].map(|mac| Host::new(header.vlan, mac));
+                let journey = Journey {
+                    deliver: stretch.deliver,
+                    hops_left: stretch.hops_left,
+                    ..Journey::new(ingress, hosts, &frame)
+                };
+                self.carry_on(cx, journey);
+            }
+            _ => {}
+        }
+    }
+}
