@@ -1,0 +1,77 @@
+//! What must not depose a healthy master.
+
+use greylag::lab::sim::{Control, Fault, node_id};
+
+use super::*;
+
+fn assert_unmoved(world: &mut World, faults: &[Fault], pause: u64) {
+    let (master, before) = (the_master(world), generations(world));
+    for fault in faults {
+        world.inject(fault);
+        world.run_for(ms(pause));
+    }
+    world.settle().unwrap();
+    assert_eq!((the_master(world), generations(world)), (master, before));
+    for node in (0..world.layout().platforms()).filter_map(|it| world.node(it)) {
+        assert_eq!(node.master(), Some(node_id(master)));
+    }
+}
+
+#[test]
+fn a_master_cut_off_from_its_peers_keeps_its_switches() {
+    for control in BOTH {
+        let mut world = ring(7, control);
+        let master = the_master(&world);
+        assert_unmoved(&mut world, &[Fault::CutFromPeers(master)], 30_000);
+        assert_all_reach(&mut world, &[0, 3, 5]);
+        assert_unmoved(&mut world, &[Fault::Heal], 0);
+    }
+}
+
+#[test]
+fn a_thawed_or_restarted_master_follows_and_changes_no_switch() {
+    for control in BOTH {
+        for (fault, remedy) in [
+            (Fault::Freeze as fn(usize) -> Fault, Fault::Thaw as fn(usize) -> Fault),
+            (Fault::Kill, Fault::Start),
+        ] {
+            for away in [200, 20_000] {
+                let mut world = ring(5, control);
+                let old = the_master(&world);
+                world.inject(&fault(old));
+                world.run_for(ms(away));
+                assert_unmoved(&mut world, &[remedy(old)], 0);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_stalled_follower_elects_nobody() {
+    let mut world = ring(3, Control::Flat);
+    let follower = (the_master(&world) + 1) % 3;
+    for stall in [50, 100, 400, 5000] {
+        assert_unmoved(&mut world, &[Fault::Freeze(follower), Fault::Thaw(follower)], stall);
+    }
+    assert_eq!(world.node(follower).unwrap().status().counters.elections, 1);
+}
+
+#[test]
+fn a_follower_that_cannot_hear_the_master_finds_a_way_through_a_neighbour() {
+    let mut world = ring(4, Control::Mesh);
+    let master = the_master(&world);
+    let follower = world.layout().neighbours(master)[0];
+    // With no switch to bear witness either.
+    world.inject(&Fault::CutFromSwitches(follower));
+    assert_unmoved(&mut world, &[Fault::CutOneWay(master, follower)], 5000);
+    assert_eq!(world.node(follower).unwrap().status().counters.elections, 1);
+}
+
+#[test]
+fn long_links_cause_no_false_failover() {
+    let mut topology = Topology::ring_with_chords(6);
+    topology.links.iter_mut().for_each(|link| link.delay = ms(100));
+    let mut world = World::new(Layout::new(topology, Control::Mesh), 1);
+    world.run_for(ms(20_000));
+    assert_unmoved(&mut world, &[Fault::Heal], 120_000);
+}
