@@ -4,6 +4,7 @@ Each node has a namespace, and the switches' namespace routes between them. So o
 transaction there makes a whole cut, and a node that sends into it gets no error.
 """
 
+import re
 from pathlib import Path
 
 from lab.system import run
@@ -68,11 +69,9 @@ def cut(address: str, *, peers: bool, switches: bool) -> None:
     run("nft", "-f", "-", stdin=script)
 
 
-def backing_off(pid: int) -> bool:
-    """Whether a connection in the namespace of `pid` still waits to resend what a cut dropped."""
-    established = "01"
-    rows = (line.split() for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:])
-    return any(
-        state == established and (int(retransmissions, 16) > 0 or int(probes) > 0)
-        for _, _, _, state, _, _, retransmissions, _, probes, *_ in rows
-    )
+def connections_backing_off(pid: int) -> list[str]:
+    """The connections in the namespace of `pid` that wait to resend what a cut dropped."""
+    command = ["ss", "--tcp", "--numeric", "--options", "--no-header", "state", "established"]
+    table = run("nsenter", "--target", str(pid), "--net", *command)
+    resending = re.compile(r"timer:\((on|persist),[^,]*,[1-9]")
+    return [" ".join(row.split()) for row in table.splitlines() if resending.search(row)]

@@ -42,6 +42,7 @@ class Fleet:
         self.net.start()
         # Every flow change rechecks every cached flow, so keep the cache small.
         run("ovs-vsctl", "set", "Open_vSwitch", ".", "other_config:max-idle=500")
+        ovs.deepen_port_queues()
 
         control.start()
         file = namespaces.SCRATCH / "fleet.toml"
@@ -105,8 +106,9 @@ class Fleet:
                 links = status["links"]
                 require(links == len(self.links), f"{links} of {len(self.links)} links are known")
         if self.healthy == self.nodes:
-            pids = [os.getpid(), *(node.process.pid for node in self.nodes)]
-            require(not any(map(control.backing_off, pids)), "TCP has not recovered from a cut")
+            for pid in (os.getpid(), *(node.process.pid for node in self.nodes)):
+                stuck = control.connections_backing_off(pid)
+                require(not stuck, f"TCP is still backing off: {stuck}")
         return master
 
     def _dpid(self, switch: str) -> int:

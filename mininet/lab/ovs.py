@@ -1,17 +1,20 @@
 """The sandbox's Open vSwitch, and what its switches say of themselves."""
 
+import ctypes
 import os
 import re
 import socket
+import stat
 import struct
 import time
 from pathlib import Path
 
-from lab.system import PATIENCE, LabError, run
+from lab.system import PATIENCE, SO_RCVBUFFORCE, LabError, run
 
 HEADER = struct.Struct("!BBHI")
 ROLE = struct.Struct("!I4xQ")
 OPENFLOW_1_4, HELLO, ROLE_REQUEST, ROLE_REPLY, NO_CHANGE = 5, 0, 24, 25, 0
+SYS_PIDFD_GETFD = 438
 
 
 def start(folder: Path) -> None:
@@ -26,6 +29,27 @@ def start(folder: Path) -> None:
 def datapath() -> str:
     """Mininet's name for the datapath that this machine has."""
     return "kernel" if Path("/sys/module/openvswitch").exists() else "user"
+
+
+def deepen_port_queues() -> None:
+    """Makes a stall of ovs-vswitchd show as a gap, rather than as loss on a running flow.
+
+    The userspace datapath reads each port through a socket that holds about 250 frames. It has
+    no setting for that, and the default is the whole machine's, so this borrows the sockets.
+    """
+    pid = int(Path(os.environ["OVS_RUNDIR"], "ovs-vswitchd.pid").read_text())
+    process = os.pidfd_open(pid)
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        copy = ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, process, int(descriptor.name), 0)
+        if copy < 0:
+            continue
+        if not stat.S_ISSOCK(os.fstat(copy).st_mode):
+            os.close(copy)
+            continue
+        with socket.socket(fileno=copy) as port:
+            if port.family == socket.AF_PACKET:
+                port.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 4 << 20)
+    os.close(process)
 
 
 def set_controllers(switch: str, targets: list[str]) -> None:

@@ -11,6 +11,9 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 # Seconds to wait for something that should happen at once, on a machine that is busy.
 PATIENCE = 30.0
 
+# Python's socket module lacks it.
+SO_RCVBUFFORCE = 33
+
 T = TypeVar("T")
 
 

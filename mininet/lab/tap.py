@@ -10,13 +10,15 @@ from pathlib import Path
 
 from mininet.node import Host
 
+from lab.system import SO_RCVBUFFORCE
+
 BROADCAST = "ff:ff:ff:ff:ff:ff"
 EXPERIMENTAL_ETHERTYPE = b"\x88\xb5"
 
 # From the kernel's headers: Python's socket module lacks them.
 CLONE_NEWNET = 0x40000000
 ETH_P_ALL = 3
-SO_RCVBUFFORCE, SO_TIMESTAMPNS = 33, 35
+SO_TIMESTAMPNS = 35
 SOL_PACKET, PACKET_AUXDATA = 263, 8
 TIMESPEC = struct.Struct("ll")
 AUXDATA_VLAN = struct.Struct("16xH2x")
