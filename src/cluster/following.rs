@@ -81,6 +81,11 @@ impl Following {
         self.next_search = now + self.timing.echo_interval;
     }
 
+    /// Whether the last beat is older than a timeout, so that only an allowance keeps it following.
+    pub fn is_sparse(&self, now: Instant) -> bool {
+        now >= self.heard + self.timing.timeout()
+    }
+
     pub fn has_heard(&self) -> bool {
         !self.beat.is_zero()
     }

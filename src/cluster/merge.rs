@@ -92,3 +92,25 @@ pub fn absorber(directory: &Directory, own: Reign, outlived: Option<Reign>) -> O
         })
         .map(|rival| rival.reign)
 }
+
+/// How many switches a master has, as its heartbeats say.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub held: usize,
+    pub reached: usize,
+}
+
+/// Whether to give way to a master that shares a switch with this one, but no chain of neighbours.
+/// Two such domains cannot forward to each other, so they merge whatever the load.
+pub fn yields_unheard(directory: &Directory, own: Reign, other: Reign, theirs: Extent) -> bool {
+    let Some(Profile { holdings, .. }) = directory.profile(own.master) else {
+        return false;
+    };
+    // Its last profile may be old, or missing, so it must also reach as many switches as this node.
+    let known = directory.profile(other.master).map(|it| &it.holdings);
+    let could_serve = |&dpid| known.is_none_or(|known| directory.could_reach(known, dpid));
+    let is_junior = (holdings.held.len(), own) < (theirs.held, other)
+        && holdings.reached.len() <= theirs.reached
+        && holdings.held.iter().all(could_serve);
+    !directory.is_reachable(other.master) && (holdings.held.is_empty() || is_junior)
+}

@@ -21,6 +21,7 @@ use std::time::{Duration, Instant};
 
 pub use directory::{Directory, Holdings, Profile};
 pub use following::{Cause, Following, Loss};
+pub use merge::Extent;
 pub use neighbours::{Channel, Rejection, Transmit};
 pub use role::{Lost, Reigning, Role};
 pub use settings::{Peer, Settings, Timing};
@@ -196,11 +197,6 @@ impl Cluster {
                     .compare(now, theirs, &self.store, &mut self.neighbours);
             }
         }
-    }
-
-    /// Takes a master's standing from the heartbeat that a switch carried.
-    pub fn witness(&mut self, now: Instant, standing: &Standing) {
-        self.hear(now, None, standing);
     }
 
     /// Takes proof that a neighbour's process has ended.

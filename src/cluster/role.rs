@@ -7,7 +7,7 @@ use tracing::{info, warn};
 
 use super::dcne::{Electorate, Walker};
 use super::following::{Cause, Following, Loss};
-use super::merge::absorber;
+use super::merge::{Extent, absorber, yields_unheard};
 use super::standing::{Announcement, Reign, Stance, Standing};
 use super::{Cluster, Event};
 use crate::election::{NodeId, fits};
@@ -48,6 +48,7 @@ pub struct Reigning {
     yielding: Option<(Reign, Instant)>,
     /// The directory's revision when that was worked out.
     reviewed: u64,
+    seceded: bool,
 }
 
 impl Lost {
@@ -120,17 +121,6 @@ impl Cluster {
             Role::Follower(_) => self.hear_as_follower(now, from, standing),
             Role::Master(reigning) => {
                 reigning.outlived = reigning.outlived.filter(|it| !it.is_refuted_by(standing));
-                let own = reigning.reign;
-                // Without a link to that master, the records cannot settle who gives way.
-                if let Some(other) = standing.live_reign()
-                    && from.is_none()
-                    && other.master != self.id
-                    && now >= reigning.since + self.timing.timeout()
-                    && self.profile.holdings.held.is_empty()
-                    && !self.directory.is_reachable(other.master)
-                {
-                    self.give_way(now, own, other);
-                }
             }
             Role::Leaving => {}
         }
@@ -281,6 +271,46 @@ impl Cluster {
         }
     }
 
+    /// Takes a master's heartbeat from a switch. True if this node gave way to that master.
+    pub fn witness(
+        &mut self,
+        now: Instant,
+        standing: &Standing,
+        hold: Duration,
+        extent: Extent,
+    ) -> bool {
+        let was_sparse = match &self.role {
+            Role::Follower(following) => following.is_sparse(now),
+            _ => true,
+        };
+        self.hear(now, None, standing);
+        let gave_way = self.meet_unheard(now, standing, extent);
+        // A master that does not know of this node sends it only slow heartbeats.
+        if let Role::Follower(following) = &mut self.role
+            && was_sparse
+            && Some(following.reign) == standing.live_reign()
+            && following.upstream.is_none()
+        {
+            following.allow(now, hold);
+        }
+        gave_way
+    }
+
+    fn meet_unheard(&mut self, now: Instant, standing: &Standing, extent: Extent) -> bool {
+        let (Role::Master(reigning), Some(other)) = (&self.role, standing.live_reign()) else {
+            return false;
+        };
+        let own = reigning.reign;
+        let is_due = now >= reigning.since + self.timing.timeout()
+            // It was for want of that master that this one seceded.
+&& (!reigning.seceded || self.profile.holdings.held.is_empty())
+&& yields_unheard(&self.directory, own, other, extent);
+        if is_due {
+            self.give_way(now, own, other);
+        }
+        is_due
+    }
+
     /// Sends this master's whole domain over to another master.
     fn give_way(&mut self, now: Instant, own: Reign, other: Reign) {
         info!("giving way to master {}", other.master);
@@ -342,6 +372,9 @@ impl Cluster {
     pub fn secede(&mut self, now: Instant) {
         let reign = self.next_reign(self.id);
         self.reign(now, reign, None, None);
+        if let Role::Master(reigning) = &mut self.role {
+            reigning.seceded = true;
+        }
     }
 
     /// Gives up a reign whose switches another master has taken.
@@ -369,6 +402,7 @@ impl Cluster {
             outlived: loss,
             yielding: None,
             reviewed: 0,
+            seceded: false,
         };
         self.change_role(now, Role::Master(reigning));
         self.events.push_back(Event::Elected);

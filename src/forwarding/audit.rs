@@ -14,6 +14,7 @@ use crate::wire::openflow::{Dpid, FlowStats, List};
 
 /// Time for the links and hosts to be found, after a start, and between audits that left doubts.
 const PAUSE: Duration = Duration::from_secs(2);
+const STAGGER: Duration = Duration::from_millis(15);
 const PAUSE_PER_FLOW: Duration = Duration::from_micros(200);
 
 #[derive(Debug, Default)]
@@ -32,7 +33,9 @@ enum Verdict {
 
 impl Forwarding {
     pub(super) fn schedule_audit(&mut self, cx: &mut dyn Context, dpid: Dpid) {
-        self.timers.set(Timer::Audit(dpid), cx.now() + PAUSE);
+        // Reading its flows holds a switch up, and many bridges may share one process.
+        let turn = STAGGER * (dpid.0 % 64) as u32;
+        self.timers.set(Timer::Audit(dpid), cx.now() + PAUSE + turn);
     }
 
     pub(super) fn request_audit(&mut self, cx: &mut dyn Context, dpid: Dpid) {

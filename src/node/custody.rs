@@ -21,6 +21,8 @@ use crate::wire::openflow::{Dpid, Generation};
 /// a successor is needed quickly; when one is, it is more likely loss that TCP will mend.
 const MOST_SILENT: Duration = Duration::from_millis(250);
 const ONE_SILENT: Duration = Duration::from_secs(1);
+/// A switch is given to its own node's master only after this, since that may be about to merge.
+const RELEASE_PAUSE: Duration = Duration::from_millis(500);
 /// How long a switch is left to a controller outside the fleet. It doubles each time.
 const DEFERENCE: Duration = Duration::from_secs(5);
 const MOST_DOUBLINGS: u32 = 6;
@@ -75,6 +77,8 @@ impl Sighting {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Custody {
+    /// Since when this node has held the switch although it belongs elsewhere.
+    misplaced: Option<Instant>,
     pub attached_at: Option<Instant>,
     pub sighting: Option<Sighting>,
     pub next_heartbeat: Option<Instant>,
@@ -212,6 +216,7 @@ impl Node {
 
         let (rivals, is_master) = (self.rivals(), self.reigning().is_some());
         let (mut reached, mut held, mut wanted) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+        let mut misplaced = Vec::new();
         for (id, dpid, connection) in self.switches.attached() {
             let roles = connection.session.roles();
             if !connection.custody.is_reached() {
@@ -219,12 +224,18 @@ impl Node {
             }
             reached.insert(dpid);
             if roles.is_master() || roles.is_claiming() {
-                if is_master && !self.belongs_elsewhere(&rivals, dpid) {
+                let since = connection.custody.misplaced.unwrap_or(now);
+                let since = self.belongs_elsewhere(&rivals, dpid).then_some(since);
+                misplaced.push((id, since));
+                if is_master && since.is_none_or(|since| now < since + RELEASE_PAUSE) {
                     held.insert(dpid);
                 }
             } else if !roles.is_waiting() && self.may_claim(now, &rivals, dpid, connection) {
                 wanted.push(id);
             }
+        }
+        for (id, since) in misplaced {
+            self.switches[id].custody.misplaced = since;
         }
         // Reading first means that the claim rests on all that the switch has said so far.
         for id in wanted {
@@ -345,10 +356,14 @@ impl Node {
 
     pub(super) fn take_mastery(&mut self, now: Instant, id: ConnectionId, dpid: Dpid) {
         let connection = &mut self.switches[id];
-        connection.custody.sighting = None;
+        (connection.custody.sighting, connection.custody.misplaced) = (None, None);
         let generation = connection.session.roles().generation.0;
         debug!(generation, "claimed switch {dpid}");
         self.set_serving(now, id, dpid, true);
+        if self.reigning().is_none() {
+            // The claim was on its way when this node gave way.
+            self.give_up_switches(now);
+        }
         self.note_claim(now);
         self.review_soon(now);
     }

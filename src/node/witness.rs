@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::Node;
 use super::custody::Sighting;
 use super::switches::ConnectionId;
-use crate::cluster::{Standing, micros};
+use crate::cluster::{Extent, Standing, micros};
 use crate::wire::beacon::{decode_heartbeat, encode_heartbeat, is_heartbeat};
 use crate::wire::frame::Ethernet;
 use crate::wire::openflow::{ActionsBuf, Dpid, Message, PacketOut, PortNo};
@@ -18,6 +18,8 @@ use crate::wire::peer::proto::Heartbeat;
 const SLOW_PERIOD: Duration = Duration::from_millis(500);
 const PERIOD_PER_SWITCH: Duration = Duration::from_millis(2);
 const HOLD_PERIODS: u32 = 3;
+/// One cut link may take a witness with it.
+const WITNESSES_EACH: usize = 2;
 
 impl Node {
     fn slow_period(&self) -> Duration {
@@ -29,7 +31,7 @@ impl Node {
         self.slow_period() * HOLD_PERIODS
     }
 
-    /// A few held switches such that every node is attached to one. They carry a heartbeat each
+    /// A few held switches such that every node is attached to some. They carry a heartbeat each
     /// echo interval, which keeps a node that is cut off from its peers following.
     fn witnesses(&self) -> BTreeSet<Dpid> {
         let (directory, held) = (
@@ -37,17 +39,19 @@ impl Node {
             &self.cluster.profile().holdings.held,
         );
         let mut chosen = BTreeSet::new();
-        for (&id, peer) in directory.fleet() {
+        let others = directory.fleet().iter();
+        for (&id, peer) in others.filter(|&(&id, _)| id != self.cluster.id()) {
             let reached = directory.profile(id).map(|it| &it.holdings.reached);
-            let reached = reached.filter(|reached| !reached.is_empty());
-            // Of a node that has told us nothing, the best guesses are its own switch and all.
-            let switch = match reached {
-                _ if id == self.cluster.id() => None,
-                Some(reached) if !reached.is_disjoint(&chosen) => None,
-                Some(reached) => reached.intersection(held).next(),
-                None => peer.switch.and_then(|own| held.get(&own)).or(held.first()),
+            let Some(reached) = reached.filter(|reached| !reached.is_empty()) else {
+                // Of a node that has told us nothing, the best guesses are its own switch and all.
+                chosen.extend(peer.switch.and_then(|own| held.get(&own)).or(held.first()));
+                continue;
             };
-            chosen.extend(switch);
+            let lacking = WITNESSES_EACH.saturating_sub(chosen.intersection(reached).count());
+            let spare = reached
+                .intersection(held)
+                .filter(|it| !chosen.contains(*it));
+            chosen.extend(spare.take(lacking).copied().collect::<Vec<_>>());
         }
         chosen
     }
@@ -65,22 +69,38 @@ impl Node {
             connection.load.is_some() && (is_due || witnesses.contains(dpid)) && held.contains(dpid)
         });
         let due: Vec<_> = due.map(|(id, ..)| id).collect();
-        if due.is_empty() {
-            return;
+        if !due.is_empty() {
+            self.send_heartbeat(now, &due, self.heartbeat_hold());
         }
+    }
+
+    fn send_heartbeat(&mut self, now: Instant, connections: &[ConnectionId], hold: Duration) {
+        let holdings = &self.cluster.profile().holdings;
         let heartbeat = Heartbeat {
             standing: Some(self.cluster.standing(now).into()),
             clock: self.cluster.clock(),
-            hold_us: micros(self.heartbeat_hold()),
+            hold_us: micros(hold),
+            held: holdings.held.len() as u32,
+            reached: holdings.reached.len() as u32,
         };
         let frame = encode_heartbeat(&heartbeat, &self.key);
         let to_controllers = ActionsBuf::new().output(PortNo::CONTROLLER);
         let message = Message::PacketOut(PacketOut::new(to_controllers.view(), &frame));
-        for id in due {
+        for &id in connections {
             let sent = self.switches.session(id).send(&message);
             sent.expect("a heartbeat is short");
             self.switches[id].custody.next_heartbeat = Some(now + self.slow_period());
         }
+    }
+
+    /// Tells a master that cannot read this node's profile that its switches are free.
+    pub(super) fn give_up_switches(&mut self, now: Instant) {
+        let served = self
+            .switches
+            .attached()
+            .filter(|(.., it)| it.load.is_some());
+        let served: Vec<_> = served.map(|(id, ..)| id).collect();
+        self.send_heartbeat(now, &served, Duration::ZERO);
     }
 
     pub(super) fn take_heartbeat(&mut self, now: Instant, id: ConnectionId, frame: &[u8]) {
@@ -89,16 +109,25 @@ impl Node {
             return;
         };
         // One that this fleet did not sign still shows that the switch has a live master.
-        let mut sighting = Sighting::unknown(now + self.heartbeat_hold());
+        let mut sighting = Some(Sighting::unknown(now + self.heartbeat_hold()));
         if let Some(heartbeat) = decode_heartbeat(&frame, &self.key) {
             let standing = Standing::from(heartbeat.standing.unwrap_or_default());
-            if let Some(reign) = standing.reign.filter(|it| it.master != self.cluster.id()) {
-                let until = now + Duration::from_micros(heartbeat.hold_us.into());
-                sighting = Sighting::of_heartbeat(reign, heartbeat.clock, until);
-                self.cluster.witness(now, &standing);
-                self.next_step = now;
+            let hold = Duration::from_micros(heartbeat.hold_us.into());
+            if hold.is_zero() {
+                sighting = None;
+                self.review_soon(now);
+            } else if let Some(reign) = standing.reign.filter(|it| it.master != self.cluster.id()) {
+                sighting = Some(Sighting::of_heartbeat(reign, heartbeat.clock, now + hold));
+                let (held, reached) = (heartbeat.held as usize, heartbeat.reached as usize);
+                if self
+                    .cluster
+                    .witness(now, &standing, hold, Extent { held, reached })
+                {
+                    self.give_up_switches(now);
+                }
+                self.next_step = self.next_step.min(now);
             }
         }
-        self.switches[id].custody.sighting = Some(sighting);
+        self.switches[id].custody.sighting = sighting;
     }
 }

@@ -32,7 +32,10 @@ fn a_master_cut_off_from_its_peers_keeps_its_switches() {
 fn a_thawed_or_restarted_master_follows_and_changes_no_switch() {
     for control in BOTH {
         for (fault, remedy) in [
-            (Fault::Freeze as fn(usize) -> Fault, Fault::Thaw as fn(usize) -> Fault),
+            (
+                Fault::Freeze as fn(usize) -> Fault,
+                Fault::Thaw as fn(usize) -> Fault,
+            ),
             (Fault::Kill, Fault::Start),
         ] {
             for away in [200, 20_000] {
@@ -51,7 +54,11 @@ fn a_stalled_follower_elects_nobody() {
     let mut world = ring(3, Control::Flat);
     let follower = (the_master(&world) + 1) % 3;
     for stall in [50, 100, 400, 5000] {
-        assert_unmoved(&mut world, &[Fault::Freeze(follower), Fault::Thaw(follower)], stall);
+        assert_unmoved(
+            &mut world,
+            &[Fault::Freeze(follower), Fault::Thaw(follower)],
+            stall,
+        );
     }
     assert_eq!(world.node(follower).unwrap().status().counters.elections, 1);
 }
@@ -70,7 +77,10 @@ fn a_follower_that_cannot_hear_the_master_finds_a_way_through_a_neighbour() {
 #[test]
 fn long_links_cause_no_false_failover() {
     let mut topology = Topology::ring_with_chords(6);
-    topology.links.iter_mut().for_each(|link| link.delay = ms(100));
+    topology
+        .links
+        .iter_mut()
+        .for_each(|link| link.delay = ms(100));
     let mut world = World::new(Layout::new(topology, Control::Mesh), 1);
     world.run_for(ms(20_000));
     assert_unmoved(&mut world, &[Fault::Heal], 120_000);

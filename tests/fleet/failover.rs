@@ -83,7 +83,11 @@ fn a_second_node_dying_with_the_master_does_not_hold_up_the_election() {
         let old = the_master(&world);
         world.inject(&Fault::PowerOff(old));
         world.inject(&Fault::PowerOff((old + other) % 7));
-        assert!(world.run_until(ms(150), |world| has_new_master(world, old)).is_some());
+        assert!(
+            world
+                .run_until(ms(150), |world| has_new_master(world, old))
+                .is_some()
+        );
     }
 }
 
@@ -110,7 +114,11 @@ fn a_node_that_no_switch_has_redialled_yet_does_not_win() {
     world.run_for(ms(200));
 
     world.inject(&Fault::Kill(0));
-    assert!(world.run_until(ms(50), |world| has_new_master(world, 0)).is_some());
+    assert!(
+        world
+            .run_until(ms(50), |world| has_new_master(world, 0))
+            .is_some()
+    );
     assert_eq!(the_master(&world), 2);
 }
 
@@ -133,5 +141,29 @@ fn each_side_of_a_partition_has_a_master_and_healing_leaves_one() {
         world.settle().unwrap();
         assert_eq!((the_master(&world), flows_deleted(&world)), (new, deleted));
         assert_all_reach(&mut world, &[0, 1, 2, 3, 4]);
+    }
+}
+
+#[test]
+fn winners_that_share_switches_but_no_link_merge() {
+    let mut topology = Topology::full_mesh(5);
+    topology.links.retain(|link| link.a == 0);
+    for seed in 0..20 {
+        let mut layout = Layout::new(topology.clone(), Control::Narrowed);
+        layout.capacities[0] *= 100.0;
+        layout.impairment.jitter = ms(1);
+        let mut world = World::new(layout, seed);
+        world.settle().unwrap();
+        assert_eq!(the_master(&world), 0);
+
+        world.inject(&Fault::Freeze(0));
+        world.run_for(ms(400));
+        assert!(has_new_master(&world, 0), "seed {seed}");
+        assert_all_reach(&mut world, &[0, 1, 4]);
+
+        let before = generations(&world);
+        world.inject(&Fault::Thaw(0));
+        world.settle().unwrap();
+        assert_eq!((world.masters().len(), generations(&world)), (1, before));
     }
 }

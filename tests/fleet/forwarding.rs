@@ -34,7 +34,9 @@ fn a_broadcast_reaches_every_other_host_once() {
 #[test]
 fn a_frame_sent_before_any_port_is_probed_is_not_lost() {
     let mut world = World::new(Layout::new(Topology::full_mesh(3), Control::Flat), 1);
-    world.run_until(ms(500), |world| has_new_master(world, usize::MAX)).unwrap();
+    world
+        .run_until(ms(500), |world| has_new_master(world, usize::MAX))
+        .unwrap();
     world.run_for(ms(2));
     let tag = world.unicast(0, 2);
     assert_eq!(receivers(&mut world, tag), [1, 2]);
@@ -156,5 +158,8 @@ fn hosts_are_learned_from_flows_that_outlived_every_controller() {
     }
     world.settle().unwrap();
     world.run_for(ms(3000));
-    assert_eq!((world.node(0).unwrap().status().hosts, flows_deleted(&world)), (2, 0));
+    assert_eq!(
+        (world.node(0).unwrap().status().hosts, flows_deleted(&world)),
+        (2, 0)
+    );
 }

@@ -50,7 +50,11 @@ fn generations(world: &World) -> Vec<u64> {
 }
 
 fn flows_deleted(world: &World) -> u64 {
-    world.network().switches().map(|it| it.flows_deleted()).sum()
+    world
+        .network()
+        .switches()
+        .map(|it| it.flows_deleted())
+        .sum()
 }
 
 fn delivers(world: &mut World, from: usize, to: usize) -> bool {

@@ -91,7 +91,7 @@ impl Fabric {
 
     fn link(&self, a: usize, b: usize) -> Option<Way> {
         let delay = match self.control {
-            Control::Flat => MANAGEMENT_NETWORK,
+            Control::Flat | Control::Narrowed => MANAGEMENT_NETWORK,
             Control::Mesh => *self.delays.get(&(a.min(b), a.max(b)))?,
         };
         Some(Way { delay, links: 1 })
@@ -115,7 +115,7 @@ impl Fabric {
                 delay: SAME_MACHINE,
                 links: 0,
             }),
-            Control::Flat => self
+            Control::Flat | Control::Narrowed => self
                 .link(node, switch)
                 .filter(|_| !self.is_cut(node, switch)),
             Control::Mesh => self.ways[node].get_or_init(|| self.ways_from(node))[switch],

@@ -14,6 +14,8 @@ use crate::wire::peer::Key;
 pub enum Control {
     /// A management network. Every node is a neighbour, and every switch lists every controller.
     Flat,
+    /// The same, but `neighbours` follow the topology.
+    Narrowed,
     /// The topology's own links. A switch lists its own controller, and the master dials it.
     Mesh,
 }
@@ -77,7 +79,7 @@ impl Layout {
     /// The nodes that a platform's switch connects to.
     pub(super) fn controllers(&self, platform: usize) -> std::ops::Range<usize> {
         match self.control {
-            Control::Flat => 0..self.platforms(),
+            Control::Flat | Control::Narrowed => 0..self.platforms(),
             Control::Mesh => platform..platform + 1,
         }
     }
@@ -85,7 +87,7 @@ impl Layout {
     pub fn neighbours(&self, platform: usize) -> Vec<usize> {
         match self.control {
             Control::Flat => (0..self.platforms()).filter(|&it| it != platform).collect(),
-            Control::Mesh => self.topology.neighbours(platform),
+            Control::Narrowed | Control::Mesh => self.topology.neighbours(platform),
         }
     }
 

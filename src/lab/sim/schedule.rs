@@ -19,11 +19,7 @@ pub fn random_layout(random: &mut Rng) -> Layout {
         1 if nodes <= 12 => Topology::full_mesh(nodes),
         _ => Topology::ring_with_chords(nodes),
     };
-    let control = if random.bool() {
-        Control::Flat
-    } else {
-        Control::Mesh
-    };
+    let control = [Control::Flat, Control::Narrowed, Control::Mesh][random.usize(..3)];
     let mut sometimes = |most: f64| most * random.f64() * f64::from(random.u8(..2));
     Layout {
         impairment: Impairment {
