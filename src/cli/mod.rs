@@ -8,8 +8,10 @@ mod run;
 mod status;
 
 use std::io::{self, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 use comfy_table::{Table, presets};
 
@@ -60,6 +62,13 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Reads a host and a port, as an option gives them or a browser shows them.
+fn address(text: &str) -> anyhow::Result<SocketAddr> {
+    let text = text.trim_start_matches("http://").trim_end_matches('/');
+    let found = text.to_socket_addrs().into_iter().flatten().min();
+    found.context("expected a known host and a port, such as 127.0.0.1:9653")
 }
 
 /// Prints a line. Unlike `println!`, it lets the reader leave early, as `head` does.

@@ -1,15 +1,16 @@
 //! `greylag run`.
 
 use std::io::{IsTerminal, stderr};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use tracing::level_filters::LevelFilter;
+
 use tracing::warn;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
 
+use super::address;
 use crate::daemon::fleet::Fleet;
 use crate::daemon::{self, Plan};
 use crate::election::NodeId;
@@ -37,11 +38,6 @@ pub struct Args {
     parent: Option<u32>,
 }
 
-fn address(text: &str) -> anyhow::Result<SocketAddr> {
-    let found = text.to_socket_addrs().ok().and_then(|mut all| all.next());
-    found.context("expected a known host and a port, such as 127.0.0.1:6653")
-}
-
 pub fn run(args: &Args) -> anyhow::Result<()> {
     args.parent.map(die_with).transpose()?;
     let _flushes_on_drop = start_logging()?;
@@ -65,8 +61,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
 /// Lines go through a queue that drops them when full, so that a slow reader cannot stall the node.
 fn start_logging() -> anyhow::Result<WorkerGuard> {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
-    let filter = filter.from_env().context("RUST_LOG is not a filter")?;
+    // What is meant for another program must not silence this one.
+    let directives = format!("info,{}", std::env::var("RUST_LOG").unwrap_or_default());
+    let filter = EnvFilter::try_new(directives).context("RUST_LOG is not a filter")?;
     let queue = NonBlockingBuilder::default().buffered_lines_limit(8192);
     let (writer, guard) = queue.finish(stderr());
     tracing_subscriber::fmt()

@@ -1,22 +1,23 @@
 //! `greylag status`.
 
-use super::{print, spaced, table};
+use std::net::SocketAddr;
+
+use super::{address, print, spaced, table};
 use crate::daemon::{DEFAULT_HTTP, client};
 use crate::node::{Failover, NodeRole, Status, SwitchStatus};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The node's HTTP address
-    #[arg(long, value_name = "ADDR", default_value_t = DEFAULT_HTTP.to_string())]
-    http: String,
+    #[arg(long, value_name = "ADDR", default_value_t = DEFAULT_HTTP, value_parser = address)]
+    http: SocketAddr,
     /// Print what /api/v1/status gives
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let address = args.http.trim_start_matches("http://");
-    let status = client::status(address.trim_end_matches('/'))?;
+    let status = client::status(args.http)?;
     if args.json {
         return print(serde_json::to_string_pretty(&status)?);
     }

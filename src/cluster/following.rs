@@ -17,7 +17,7 @@ const FAR: u32 = 255;
 #[derive(Clone, Copy, Debug)]
 pub struct Loss {
     pub reign: Reign,
-    pub cause: Cause,
+    pub reason: Reason,
     /// When the master was last known to be alive.
     pub last_alive: Instant,
     /// A later beat shows that the master lives. An earlier one was only still on its way.
@@ -25,7 +25,7 @@ pub struct Loss {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum Reason {
     /// Nothing came for the whole timeout.
     Silent,
     /// It said goodbye, or its process is no more.
@@ -164,21 +164,21 @@ impl Following {
     }
 
     /// Why the master is lost, if the timeout has run out.
-    pub fn timeout_cause(&self) -> Cause {
+    pub fn timeout_reason(&self) -> Reason {
         match self.abandoned {
-            true => Cause::Abandoned,
-            false => Cause::Silent,
+            true => Reason::Abandoned,
+            false => Reason::Silent,
         }
     }
 
-    pub fn into_loss(self, now: Instant, cause: Cause) -> Loss {
-        let last_alive = match cause {
-            Cause::Gone => now,
-            Cause::Silent | Cause::Abandoned => self.heard,
+    pub fn into_loss(self, now: Instant, reason: Reason) -> Loss {
+        let last_alive = match reason {
+            Reason::Gone => now,
+            Reason::Silent | Reason::Abandoned => self.heard,
         };
         Loss {
             reign: self.reign,
-            cause,
+            reason,
             last_alive,
             cutoff: self.beat + (last_alive - self.heard) + self.timing.patience(),
         }

@@ -20,7 +20,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 pub use directory::{Directory, Holdings, Profile};
-pub use following::{Cause, Following, Loss};
+pub use following::{Following, Loss, Reason};
 pub use merge::Extent;
 pub use neighbours::{Channel, Rejection, Transmit};
 pub use role::{Lost, Reigning, Role};
@@ -203,7 +203,7 @@ impl Cluster {
     pub fn neighbour_died(&mut self, now: Instant, id: NodeId) {
         self.neighbours.take_down(now, id);
         if self.live_reign().is_some_and(|reign| reign.master == id) {
-            self.lose(now, Cause::Gone);
+            self.lose(now, Reason::Gone);
         }
     }
 

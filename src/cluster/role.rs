@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 
 use super::dcne::{Electorate, Walker};
-use super::following::{Cause, Following, Loss};
+use super::following::{Following, Loss, Reason};
 use super::merge::{Extent, absorber, yields_unheard};
 use super::standing::{Announcement, Reign, Stance, Standing};
 use super::{Cluster, Event};
@@ -64,7 +64,7 @@ impl Lost {
 
     /// The loss, unless there is no reason to doubt that master.
     pub fn suspect(&self) -> Option<Loss> {
-        self.loss.filter(|loss| loss.cause != Cause::Abandoned)
+        self.loss.filter(|loss| loss.reason != Reason::Abandoned)
     }
 }
 
@@ -81,7 +81,7 @@ impl Cluster {
         let standing = match &self.role {
             Role::Lost(lost) => Standing {
                 reign: lost.suspect().map(|loss| loss.reign),
-                gone: lost.loss.is_some_and(|loss| loss.cause == Cause::Gone),
+                gone: lost.loss.is_some_and(|loss| loss.reason == Reason::Gone),
                 ..Standing::default()
             },
             Role::Follower(following) => following.standing(now),
@@ -136,14 +136,14 @@ impl Cluster {
         let from_upstream = from.is_some() && from == following.upstream;
 
         if from == Some(master) && about_master && standing.stance == Stance::Leaving {
-            return self.lose(now, Cause::Gone);
+            return self.lose(now, Reason::Gone);
         }
         if from == Some(master) && !about_master && following.has_heard() {
-            return self.lose(now, Cause::Abandoned);
+            return self.lose(now, Reason::Abandoned);
         }
         // Another node's proof counts only where this one has no link of its own to judge by.
         if from_upstream && about_master && standing.gone && !self.neighbours.is_up(master) {
-            return self.lose(now, Cause::Gone);
+            return self.lose(now, Reason::Gone);
         }
         let newer = match link {
             Some((id, timing)) => following.hear_neighbour(now, id, standing, timing, self.id),
@@ -159,7 +159,7 @@ impl Cluster {
         let welcome = match loss {
             Some(loss) if loss.reign == reign => loss.is_refuted_by(standing),
             // The lost master's switches need an election, unless there has been one.
-            Some(loss) if loss.cause != Cause::Abandoned => {
+            Some(loss) if loss.reason != Reason::Abandoned => {
                 let succeeded = standing.predecessor == Some(loss.reign)
                     || self.directory.is_succeeded(loss.reign);
                 succeeded && self.has_room(reign)
@@ -185,8 +185,8 @@ impl Cluster {
         if let Role::Follower(following) = &mut self.role {
             following.upstream = following.upstream.filter(|&id| self.neighbours.is_up(id));
             if now >= following.expiry() {
-                let cause = following.timeout_cause();
-                self.lose(now, cause);
+                let reason = following.timeout_reason();
+                self.lose(now, reason);
             } else if following.search_is_due(now) {
                 self.neighbours.up_mut().for_each(|link| link.ask(now));
             }
@@ -415,17 +415,17 @@ impl Cluster {
         self.events.push_back(Event::Following { elected });
     }
 
-    pub(super) fn lose(&mut self, now: Instant, cause: Cause) {
+    pub(super) fn lose(&mut self, now: Instant, reason: Reason) {
         let Role::Follower(following) = self.role else {
             return;
         };
-        let loss = following.into_loss(now, cause);
+        let loss = following.into_loss(now, reason);
         let (master, silence) = (loss.reign.master, now - loss.last_alive);
         let mut listen = Duration::ZERO;
-        match cause {
-            Cause::Silent => warn!("lost master {master}: silent for {silence:.0?}"),
-            Cause::Gone => warn!("lost master {master}: it has stopped"),
-            Cause::Abandoned => {
+        match reason {
+            Reason::Silent => warn!("lost master {master}: silent for {silence:.0?}"),
+            Reason::Gone => warn!("lost master {master}: it has stopped"),
+            Reason::Abandoned => {
                 info!("no longer following master {master}");
                 listen = self.timing.echo_interval;
             }

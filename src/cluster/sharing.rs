@@ -61,12 +61,11 @@ impl Cluster {
         self.unsent.as_ref().map(|&(_, at)| at)
     }
 
-    /// The records worth keeping across a restart. A node's own would be out of date.
-    pub fn lasting_records(&self) -> Vec<Record> {
-        let records = (0..BUCKETS).flat_map(|bucket| self.store.records_in(bucket));
-        records
-            .filter(|record| record.key.first() != Some(&kind::NODE))
-            .collect()
+    /// One part of the records worth keeping across a restart, or `None` past the last part.
+    /// The nodes' own would be out of date.
+    pub fn lasting_records(&self, part: usize) -> Option<Vec<Record>> {
+        let is_lasting = |record: &Record| record.key.first() != Some(&kind::NODE);
+        (part < BUCKETS).then(|| self.store.records_in(part).filter(is_lasting).collect())
     }
 
     /// Takes records from a neighbour or from disk, and keeps those of them that were news.

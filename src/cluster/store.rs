@@ -13,6 +13,8 @@ use crate::wire::peer::proto::Record;
 pub const BUCKETS: usize = 64;
 /// A node that stays away for longer than this can bring a removed record back.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(3600);
+/// In one bucket. Past it the older half go early.
+const MOST_TOMBSTONES: usize = 4096;
 
 #[derive(Clone, Debug)]
 struct Entry {
@@ -28,6 +30,7 @@ struct Bucket {
     /// The live entries' hashes, XORed. Tombstones are left out, so that each node can drop its
     /// own when it likes.
     hash: u64,
+    tombstones: usize,
 }
 
 #[derive(Debug)]
@@ -112,15 +115,31 @@ impl Store {
             return false;
         }
         let change = held.map_or(0, |held| held.hash(&record.key)) ^ entry.hash(&record.key);
+        bucket.tombstones -= usize::from(held.is_some_and(|held| held.value.is_none()));
+        bucket.tombstones += usize::from(entry.value.is_none());
         bucket.hash ^= change;
         self.digest ^= change;
         bucket.entries.insert(record.key.clone(), entry);
+        if bucket.tombstones > MOST_TOMBSTONES {
+            let tombstones = bucket.entries.values().filter(|it| it.value.is_none());
+            let mut times: Vec<_> = tombstones.map(|it| it.written).collect();
+            let (_, &mut median, _) = times.select_nth_unstable(MOST_TOMBSTONES / 2);
+            bucket.drop_tombstones(|written| written <= median);
+        }
         true
     }
 
     pub fn drop_old_tombstones(&mut self, now: Instant, bucket: usize) {
-        let entries = &mut self.buckets[bucket].entries;
-        entries.retain(|_, entry| entry.value.is_some() || now - entry.written < TOMBSTONE_LIFE);
+        self.buckets[bucket].drop_tombstones(|written| now - written >= TOMBSTONE_LIFE);
+    }
+}
+
+impl Bucket {
+    fn drop_tombstones(&mut self, is_old: impl Fn(Instant) -> bool) {
+        let before = self.entries.len();
+        self.entries
+            .retain(|_, it| it.value.is_some() || !is_old(it.written));
+        self.tombstones -= before - self.entries.len();
     }
 }
 
@@ -175,6 +194,22 @@ mod tests {
             assert_eq!(store.digest(), writers[0].digest());
             assert!((0..20).all(|key| store.get(&[key]) == writers[0].get(&[key])));
         }
+    }
+
+    #[test]
+    fn tombstones_are_bounded() {
+        let (now, mut store) = (Instant::now(), Store::new(NodeId(1)));
+        let keys = (0_u32..)
+            .map(u32::to_be_bytes)
+            .filter(|key| bucket_of(key) == 0);
+        for (key, age) in keys.zip(0..MOST_TOMBSTONES as u64 * 2) {
+            let record = Record {
+                key: key.into(),
+                ..Record::default()
+            };
+            store.merge(now + Duration::from_millis(age), &record);
+        }
+        assert!((1..=MOST_TOMBSTONES).contains(&store.records_in(0).count()));
     }
 
     #[test]

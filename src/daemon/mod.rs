@@ -50,5 +50,6 @@ pub fn run(plan: &Plan) -> anyhow::Result<()> {
     let http = plan.http.map(tracing::field::display);
     info!(openflow = %plan.openflow, http, capacity, "node {id} started");
     let node = event_loop.run()?;
-    state.map_or(Ok(()), |state| state.save(node.lasting_records()))
+    let parts = (0..).map_while(|part| node.lasting_records(part));
+    state.map_or(Ok(()), |state| state.save(parts.flatten().collect()))
 }

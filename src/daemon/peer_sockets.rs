@@ -43,6 +43,7 @@ struct Outgoing {
 
 struct Incoming {
     stream: TcpStream,
+    source: SocketAddr,
     bytes: Vec<u8>,
     accepted_at: Instant,
     /// Whether a signed message has come on it.
@@ -136,19 +137,21 @@ impl PeerSockets {
         for _ in 0..DATAGRAMS_PER_TURN {
             match self
                 .has_datagrams
-                .then(|| self.datagrams.recv(&mut self.buffer))
+                .then(|| self.datagrams.recv_from(&mut self.buffer))
             {
-                Some(Ok(length)) => _ = node.receive_from_peer(now, &self.buffer[..length]),
+                Some(Ok((length, source))) => {
+                    _ = node.receive_from_peer(now, source, &self.buffer[..length])
+                }
                 Some(Err(error)) => self.has_datagrams = !would_block(&error),
                 None => break,
             }
         }
         for _ in 0..SPARE_STREAMS {
-            let Some((stream, _)) = self.acceptor.accept() else {
+            let Some((stream, source)) = self.acceptor.accept() else {
                 break;
             };
             // A stream that cannot be set up is dropped, and its dialler tries again.
-            let _ = self.adopt(now, registry, stream);
+            let _ = self.adopt(now, registry, stream, source);
         }
         if std::mem::take(&mut self.has_frames) {
             self.incoming.retain(|_, incoming| {
@@ -164,6 +167,7 @@ impl PeerSockets {
         now: Instant,
         registry: &Registry,
         mut stream: TcpStream,
+        source: SocketAddr,
     ) -> io::Result<()> {
         if self.incoming.len() >= self.outgoing.len() * 2 + SPARE_STREAMS {
             let streams = self.incoming.iter();
@@ -179,6 +183,7 @@ impl PeerSockets {
         )?;
         self.incoming.insert(Incoming {
             stream,
+            source,
             bytes: Vec::new(),
             accepted_at: now,
             is_proved: false,
@@ -299,7 +304,7 @@ impl Incoming {
             let Some((frame, next)) = body.split_at_checked(length) else {
                 break;
             };
-            self.is_proved |= node.receive_from_peer(now, frame);
+            self.is_proved |= node.receive_from_peer(now, self.source, frame);
             if !self.is_proved {
                 return false;
             }

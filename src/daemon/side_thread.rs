@@ -27,6 +27,8 @@ pub fn spawn(
             node.ask(|now, node, _| node.leave(now)).await
         });
     }
+    // A closed terminal is no reason for a controller to stop. The handler outlives the stream.
+    drop(signal(SignalKind::hangup())?);
     if let Some(listener) = http {
         let listener = tokio::net::TcpListener::from_std(listener)?;
         tokio::spawn(axum::serve(listener, http::router(node.clone())).into_future());
@@ -44,11 +46,19 @@ async fn keep_saving(node: Handle, state: StateDir) -> Option<()> {
     let mut saved = None;
     loop {
         tokio::time::sleep(SAVE_PERIOD).await;
-        let changes = node.ask(move |_, node, _| {
-            let digest = Some(node.digest());
-            (digest != saved).then(|| (digest, node.lasting_records()))
-        });
-        if let Some((digest, records)) = changes.await? {
+        let digest = Some(node.ask(|_, node, _| node.digest()).await?);
+        if digest != saved {
+            // A part at a time, so that a large store does not hold the node up.
+            let mut records = Vec::new();
+            for part in 0.. {
+                match node
+                    .ask(move |_, node, _| node.lasting_records(part))
+                    .await?
+                {
+                    Some(more) => records.extend(more),
+                    None => break,
+                }
+            }
             let state = state.clone();
             let saving = tokio::task::spawn_blocking(move || state.save(records));
             match saving.await.ok()? {

@@ -78,6 +78,9 @@ pub trait Context {
     /// Queues a message for a held switch, and yields its xid. Any other switch gets nothing.
     fn send(&mut self, dpid: Dpid, message: &Message) -> Option<u32>;
 
+    /// Whether a switch has left so much unread that it should be sent only what it must be.
+    fn is_backlogged(&self, dpid: Dpid) -> bool;
+
     /// The round trip to the farthest held switch.
     fn longest_round_trip(&self) -> Duration;
 

@@ -30,6 +30,8 @@ const WAITING_BYTES: usize = 16 << 20;
 pub struct Trial {
     /// The barrier that shows when the switch has sent the probe.
     barrier: Option<u32>,
+    /// What the probe is allowed beyond the usual.
+    extra: Duration,
     waiting: Vec<(Vec<u8>, Waiting)>,
 }
 
@@ -217,7 +219,7 @@ impl Forwarding {
         self.probe(cx, place);
         let trial = Trial {
             barrier: cx.send(place.dpid, &Message::BarrierRequest),
-            waiting: Vec::new(),
+            ..Trial::default()
         };
         let held = self.held.get_mut(&place.dpid).expect("the port is held");
         held.trials.insert(place.port, trial);
@@ -227,7 +229,10 @@ impl Forwarding {
     /// Puts a port on trial, and keeps a frame that came in there until that is over.
     pub(super) fn hold(&mut self, cx: &mut dyn Context, place: Place, frame: &[u8]) {
         let before_probe = self.start_trial(cx, place);
-        if before_probe {
+        let held = self.held.get_mut(&place.dpid).filter(|_| before_probe);
+        if let Some(trial) = held.and_then(|held| held.trials.get_mut(&place.port)) {
+            // If this is a flood come back, a probe will take as long over that link.
+            trial.extra = self.recent_floods.age(cx.now(), frame).unwrap_or_default() * 3 / 2;
             self.probe_all_edges(cx);
         }
         self.keep(place, frame, Waiting::Ingress { before_probe });
@@ -265,8 +270,8 @@ impl Forwarding {
     pub(super) fn take_barrier(&mut self, cx: &mut dyn Context, dpid: Dpid, xid: u32) {
         let trials = self.held.get(&dpid).into_iter().flat_map(|it| &it.trials);
         let mut sent = trials.filter(|(_, trial)| trial.barrier == Some(xid));
-        if let Some((&port, _)) = sent.next() {
-            let verdict = cx.now() + CROSSING + cx.longest_round_trip() * 2;
+        if let Some((&port, trial)) = sent.next() {
+            let verdict = cx.now() + CROSSING + trial.extra + cx.longest_round_trip() * 2;
             self.timers
                 .set(Timer::Verdict(Place { dpid, port }), verdict);
         }

@@ -21,6 +21,7 @@ impl Forwarding {
         let Errand { frame, task } = Errand::decode(bytes).unwrap_or_default();
         match task.zip(Ethernet::parse(&frame)) {
             Some((Task::Flood(flood), _)) => {
+                self.recent_floods.note(cx.now(), &frame);
                 for dpid in flood.switches {
                     self.flood_switch(cx, Dpid(dpid), None, &frame);
                 }

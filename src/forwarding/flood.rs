@@ -23,6 +23,7 @@ impl Forwarding {
         sender: Option<Place>,
         frame: &[u8],
     ) {
+        self.recent_floods.note(cx.now(), frame);
         // Each switch is named to one master, so none floods twice while it changes hands.
         let mut elsewhere: BTreeMap<u16, Vec<u64>> = BTreeMap::new();
         for dpid in self.topology.joined_to(ingress).collect::<Vec<_>>() {
@@ -45,7 +46,7 @@ impl Forwarding {
         sender: Option<Place>,
         frame: &[u8],
     ) {
-        let Some(held) = self.held.get(&dpid) else {
+        let Some(held) = self.held.get(&dpid).filter(|_| !cx.is_backlogged(dpid)) else {
             return;
         };
         let edges = held.switch.ports.iter().filter(|(_, port)| port.edge);

@@ -1,11 +1,13 @@
 //! The flows that Greylag installs, and the messages that add and remove them.
 
+use tracing::warn;
+
 use super::app::{Context, Place};
 use super::hosts::Host;
 use crate::wire::beacon::BEACON_GROUP;
 use crate::wire::openflow::{
-    Actions, ActionsBuf, Dpid, FlowCommand, FlowMod, FlowStats, FlowStatsRequest, InstructionsBuf,
-    Match, MatchBuf, Message, PacketOut, PortNo,
+    Actions, ActionsBuf, Dpid, FlowCommand, FlowMod, FlowRemoved, FlowStats, FlowStatsRequest,
+    InstructionsBuf, Match, MatchBuf, Message, PacketOut, PortNo,
 };
 
 /// "greylag" and a kind. A flow with any other cookie is someone else's, and is left alone.
@@ -84,10 +86,22 @@ pub fn install_base(cx: &mut dyn Context, dpid: Dpid) {
     for (priority, fields) in [(0, Match::ANY), (u16::MAX, probes.view())] {
         let flow = FlowMod {
             cookie: BASE_COOKIE,
+            flags: FlowMod::SEND_FLOW_REMOVED,
             priority,
             ..FlowMod::add(fields, instructions.view())
         };
         cx.send(dpid, &Message::FlowMod(flow));
+    }
+}
+
+/// Puts the base flows back after someone has removed one, as `ovs-ofctl del-flows` does.
+pub fn restore_base(cx: &mut dyn Context, dpid: Dpid, removed: &FlowRemoved) {
+    if removed.cookie == BASE_COOKIE {
+        warn!(
+            priority = removed.priority,
+            "restoring a flow that was removed from switch {dpid}"
+        );
+        install_base(cx, dpid);
     }
 }
 

@@ -54,6 +54,11 @@ impl Hosts {
         self.by_place.get(&place).into_iter().flatten().copied()
     }
 
+    /// The ports that have hosts.
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        self.by_place.keys().copied()
+    }
+
     pub fn count_at(&self, place: Place) -> usize {
         self.by_place.get(&place).map_or(0, BTreeSet::len)
     }

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use tracing::{trace, warn};
+use tracing::{info, trace, warn};
 
 use super::app::{Context, Place};
 use super::flows::{delete_of, install_base, request_paths};
@@ -18,7 +18,7 @@ use crate::wire::openflow::{Dpid, PortNo};
 
 const HOSTS_PER_PORT: usize = 16_384;
 const HOSTS_IN_ALL: usize = 500_000;
-/// A port that stays over its limit this long is learned afresh, since its hosts may be gone.
+/// How long after a host is turned away room is made.
 const CROWDED_RELEARN: Duration = Duration::from_secs(300);
 /// Time for another master to take up a switch that this node lost, before paths avoid it.
 const HANDOVER_GRACE: Duration = Duration::from_millis(500);
@@ -141,26 +141,40 @@ impl Forwarding {
 
     /// False if there is no room for the host.
     pub(super) fn learn(&mut self, cx: &mut dyn Context, host: Host, place: Place) -> bool {
-        let has_room =
-            self.hosts.count_at(place) < HOSTS_PER_PORT && self.hosts.count() < HOSTS_IN_ALL;
-        if has_room {
+        let adds = self.hosts.place(host).is_none();
+        let is_full = adds && self.hosts.count() >= HOSTS_IN_ALL;
+        if self.hosts.count_at(place) < HOSTS_PER_PORT && !is_full {
             self.assert(cx, Fact::Host(host, Some(place)));
-        } else if let Some(held) = self.held.get_mut(&place.dpid) {
-            let since = *held.crowded.entry(place.port).or_insert_with(|| {
-                let Place { dpid, port } = place;
-                warn!(
-                    "ignoring new hosts on port {port} of switch {dpid}: \
-                     the limits are {HOSTS_PER_PORT} on a port and {HOSTS_IN_ALL} in all"
-                );
-                cx.now()
-            });
-            if cx.now() - since >= CROWDED_RELEARN {
-                held.crowded.remove(&place.port);
-                self.forget_hosts(cx, place);
-                self.request_audit(cx, place.dpid);
-            }
+            return true;
         }
-        has_room
+        if !std::mem::replace(&mut self.is_crowded, true) {
+            let Place { dpid, port } = place;
+            warn!(
+                "ignoring new hosts, first on port {port} of switch {dpid}: \
+                 the limits are {HOSTS_PER_PORT} on a port and {HOSTS_IN_ALL} in all"
+            );
+            self.timers.set(Timer::Relearn, cx.now() + CROWDED_RELEARN);
+        }
+        false
+    }
+
+    /// Forgets the hosts of the fullest port, since many of them may be long gone.
+    pub(super) fn relearn_fullest(&mut self, cx: &mut dyn Context) {
+        self.is_crowded = false;
+        let own = self
+            .hosts
+            .places()
+            .filter(|it| self.held.contains_key(&it.dpid));
+        let is_full = |&place: &Place| {
+            self.hosts.count_at(place) >= HOSTS_PER_PORT || self.hosts.count() >= HOSTS_IN_ALL
+        };
+        if let Some(place) = own
+            .max_by_key(|&it| self.hosts.count_at(it))
+            .filter(is_full)
+        {
+            self.forget_hosts(cx, place);
+            self.request_audit(cx, place.dpid);
+        }
     }
 
     /// Makes a finding of this node's known to all.
@@ -223,7 +237,13 @@ impl Forwarding {
             self.topology.is_live(sighting),
             self.topology.seen(sighting).is_some(),
         );
+        let was_usable = self.topology.is_usable(sighting);
         self.topology.set_sighting(sighting, seen);
+        let (Sighting { at, from }, is_usable) = (sighting, self.topology.is_usable(sighting));
+        if is_usable != was_usable && self.held.contains_key(&at.dpid) {
+            let state = if is_usable { "up" } else { "down" };
+            info!("the link between {at:?} and {from:?} is {state}");
+        }
 
         if seen.is_some() {
             self.set_edge(cx, sighting.at, false);

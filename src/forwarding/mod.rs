@@ -10,6 +10,7 @@ mod hosts;
 mod knowledge;
 mod packets;
 mod paths;
+mod recent;
 mod records;
 mod timers;
 mod topology;
@@ -23,6 +24,7 @@ use foldhash::fast::FixedState;
 use self::audit::Audit;
 use self::discovery::{Heard, Trial};
 use self::hosts::{Host, Hosts};
+use self::recent::RecentFloods;
 use self::records::Fact;
 use self::timers::{Timer, Timers};
 use self::topology::{Sighting, Switch, Topology};
@@ -38,8 +40,7 @@ struct Held {
     /// The ports whose probe has yet to show whether they lead to a switch.
     trials: BTreeMap<PortNo, Trial>,
     heard: BTreeMap<Sighting, Heard>,
-    /// When each port was first found to have too many hosts.
-    crowded: BTreeMap<PortNo, Instant>,
+
     audit: Audit,
 }
 
@@ -51,7 +52,10 @@ pub struct Forwarding {
     topology: Topology,
     hosts: Hosts,
     held: HashMap<Dpid, Held, FixedState>,
+    /// Whether a host has been turned away since room was last made.
+    is_crowded: bool,
     timers: Timers,
+    recent_floods: RecentFloods,
     /// Counts changes to the topology and the hosts.
     revision: u64,
 
@@ -73,7 +77,9 @@ impl Forwarding {
             topology: Topology::default(),
             hosts: Hosts::new(u128::from_be_bytes(seed) as u64),
             held: HashMap::default(),
+            is_crowded: false,
             timers: Timers::default(),
+            recent_floods: RecentFloods::default(),
             revision: 0,
 
             waiting_bytes: 0,
@@ -89,6 +95,7 @@ impl Forwarding {
                 Timer::Publish(dpid) => self.publish(cx, dpid),
                 Timer::Audit(dpid) => self.start_audit(cx, dpid),
                 Timer::Forget(dpid) => self.forget_if_vacant(cx, dpid),
+                Timer::Relearn => self.relearn_fullest(cx),
                 Timer::Sweep => self.sweep(cx),
             }
         }
@@ -109,6 +116,7 @@ impl App for Forwarding {
             Event::Message { dpid, xid, message } => match *message {
                 Message::BarrierReply => self.take_barrier(cx, dpid, xid),
                 Message::FlowStatsReply { flows, more } => self.audit(cx, dpid, flows, more),
+                Message::FlowRemoved(flow) => flows::restore_base(cx, dpid, &flow),
                 _ => {}
             },
             Event::Record { key, value } => {

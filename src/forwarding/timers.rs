@@ -20,6 +20,8 @@ pub enum Timer {
     Forget(Dpid),
     /// Look for switches whose holder has gone.
     Sweep,
+    /// Make room for hosts.
+    Relearn,
 }
 
 #[derive(Debug, Default)]

@@ -146,7 +146,7 @@ impl Topology {
 
     /// A link carries traffic only once probes have crossed it both ways, so that a host cannot
     /// make one by replaying a probe.
-    fn is_usable(&self, sighting: Sighting) -> bool {
+    pub fn is_usable(&self, sighting: Sighting) -> bool {
         let works = |it: Sighting| self.is_live(it) && self.port(it.at).is_some();
         works(sighting) && works(sighting.reversed())
     }

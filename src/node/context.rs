@@ -47,6 +47,12 @@ impl Context for AppContext<'_> {
         self.switches.send(dpid, message)
     }
 
+    fn is_backlogged(&self, dpid: Dpid) -> bool {
+        self.switches
+            .find(dpid)
+            .is_some_and(|id| self.switches[id].is_backlogged())
+    }
+
     fn longest_round_trip(&self) -> Duration {
         self.longest_round_trip
     }

@@ -29,11 +29,11 @@ const MOST_DOUBLINGS: u32 = 6;
 
 /// A sign that another master has a switch.
 #[derive(Clone, Copy, Debug)]
-pub struct Sighting {
+pub struct Occupant {
     /// `None` for a controller outside the fleet.
     node: Option<NodeId>,
     source: Source,
-    /// A profile that the node wrote after this logical time overrules the sighting.
+    /// A profile that the node wrote after this logical time overrules it.
     clock: u64,
     until: Instant,
 }
@@ -47,7 +47,7 @@ enum Source {
     Force,
 }
 
-impl Sighting {
+impl Occupant {
     pub fn of_heartbeat(reign: Reign, clock: u64, until: Instant) -> Self {
         Self {
             node: Some(reign.master),
@@ -80,7 +80,7 @@ pub struct Custody {
     /// Since when this node has held the switch although it belongs elsewhere.
     misplaced: Option<Instant>,
     pub attached_at: Option<Instant>,
-    pub sighting: Option<Sighting>,
+    pub occupant: Option<Occupant>,
     pub next_heartbeat: Option<Instant>,
     /// Since when no master has been able to reach the switch.
     pub orphaned: Option<Instant>,
@@ -125,18 +125,18 @@ impl Node {
     }
 
     /// Whether there is a sign of another master on the switch, `except` for that reign's.
-    pub(super) fn is_sighted(
+    pub(super) fn is_occupied(
         &self,
         now: Instant,
         custody: &Custody,
         except: Option<Reign>,
     ) -> bool {
-        custody.sighting.is_some_and(|sighting| {
+        custody.occupant.is_some_and(|occupant| {
             let directory = self.cluster.directory();
-            let overruled = |node| directory.has_spoken_since(node, sighting.clock);
-            now < sighting.until
-                && !sighting.node.is_some_and(overruled)
-                && !except.is_some_and(|reign| sighting.is_of(reign))
+            let overruled = |node| directory.has_spoken_since(node, occupant.clock);
+            now < occupant.until
+                && !occupant.node.is_some_and(overruled)
+                && !except.is_some_and(|reign| occupant.is_of(reign))
         })
     }
 
@@ -173,7 +173,7 @@ impl Node {
         custody.is_reached()
             && self.listening_until.is_none()
             && !rivals.hold(dpid, outlived)
-            && !self.is_sighted(now, custody, outlived)
+            && !self.is_occupied(now, custody, outlived)
             && !self.belongs_elsewhere(rivals, dpid)
     }
 
@@ -331,11 +331,11 @@ impl Node {
             self.fleet_claimant(roles.generation),
             now + self.heartbeat_hold(),
         );
-        let sighting = &mut self.switches[id].custody.sighting;
+        let occupant = &mut self.switches[id].custody.occupant;
         let is_news =
-            previous != Some(roles.generation) && sighting.is_none_or(|it| it.node != node);
+            previous != Some(roles.generation) && occupant.is_none_or(|it| it.node != node);
         if node.is_some() && is_news {
-            *sighting = Some(Sighting {
+            *occupant = Some(Occupant {
                 node,
                 source: Source::Generation,
                 // An id that has just changed is newer than any profile. A first one may be ancient.
@@ -356,7 +356,7 @@ impl Node {
 
     pub(super) fn take_mastery(&mut self, now: Instant, id: ConnectionId, dpid: Dpid) {
         let connection = &mut self.switches[id];
-        (connection.custody.sighting, connection.custody.misplaced) = (None, None);
+        (connection.custody.occupant, connection.custody.misplaced) = (None, None);
         let generation = connection.session.roles().generation.0;
         debug!(generation, "claimed switch {dpid}");
         self.set_serving(now, id, dpid, true);
@@ -378,9 +378,9 @@ impl Node {
             custody.outside_takeovers = custody.outside_takeovers.saturating_add(1);
             warn!("a controller outside the fleet took switch {dpid}; leaving it for {hold:?}");
         }
-        custody.sighting = Some(Sighting {
+        custody.occupant = Some(Occupant {
             node,
-            ..Sighting::unknown(now + hold)
+            ..Occupant::unknown(now + hold)
         });
 
         let was_held = self.cluster.profile().holdings.held.contains(&dpid);

@@ -80,10 +80,10 @@ impl Timeline {
 
 impl Node {
     pub(super) fn note_loss(&mut self, now: Instant, loss: Loss) {
-        let cause = match loss.cause {
-            cluster::Cause::Silent => Cause::Silent,
-            cluster::Cause::Gone => Cause::Gone,
-            cluster::Cause::Abandoned => return,
+        let cause = match loss.reason {
+            cluster::Reason::Silent => Cause::Silent,
+            cluster::Reason::Gone => Cause::Gone,
+            cluster::Reason::Abandoned => return,
         };
         let from = Some(loss.reign.master);
         self.timeline.begin(from, cause, loss.last_alive, now);

@@ -14,6 +14,7 @@ mod switches;
 mod witness;
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 pub use failover::{Cause, Failover};
@@ -128,13 +129,16 @@ impl Node {
     }
 
     /// Takes a datagram, or a frame of a stream, from a peer. False if it was rejected.
-    pub fn receive_from_peer(&mut self, now: Instant, bytes: &[u8]) -> bool {
+    pub fn receive_from_peer(&mut self, now: Instant, source: impl Display, bytes: &[u8]) -> bool {
         let received = self.cluster.receive(now, bytes);
         match &received {
             Ok(()) => self.next_step = self.next_step.min(now),
             // Networks duplicate too, so this is no cause for alarm.
             Err(Rejection::Replayed) => {}
-            Err(rejection) => self.warn(now, format_args!("ignoring a peer message: {rejection}")),
+            Err(rejection) => self.warn(
+                now,
+                format_args!("ignoring a peer message from {source}: {rejection}"),
+            ),
         }
         self.counters.peer_messages_rejected += u64::from(received.is_err());
         received.is_ok()
@@ -156,11 +160,12 @@ impl Node {
         }
     }
 
-    /// The shared records that are worth saving. They change only when [`Self::digest`] does.
-    pub fn lasting_records(&self) -> Vec<Record> {
-        self.cluster.lasting_records()
+    /// One part of the shared records that are worth saving, or `None` past the last part.
+    pub fn lasting_records(&self, part: usize) -> Option<Vec<Record>> {
+        self.cluster.lasting_records(part)
     }
 
+    /// Changes whenever a shared record does.
     pub fn digest(&self) -> u64 {
         self.cluster.digest()
     }

@@ -8,13 +8,10 @@ use super::switches::{ConnectionId, State};
 use super::{Node, Output};
 use crate::forwarding::{self, Handled, Place};
 use crate::switch::{Event, Fault};
+use crate::wire::beacon::BEACON_GROUP;
 use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
 
-/// While this much waits to be written to a switch, its PACKET_INs are dropped. Reading must go
-/// on, since a switch whose replies are not read stops reading too.
-const BACKLOG: usize = 1 << 20;
-/// A switch that leaves this much unread is closed.
-const LARGEST_BACKLOG: usize = 32 << 20;
+const CLOGGED: &str = "it does not read what it is sent";
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Dialling again beats waiting for TCP to resend.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -57,6 +54,7 @@ impl Node {
         });
         let connection = &mut self.switches[id];
         match fed.and_then(|()| connection.session.check_start(inbox.pending())) {
+            Ok(()) if connection.is_clogged() => self.refuse(now, id, CLOGGED),
             Ok(()) => connection.inbox = inbox,
             Err(fault) => self.refuse(now, id, fault),
         }
@@ -81,7 +79,9 @@ impl Node {
             return false;
         }
         let is_cut_short = usize::from(packet.total_len) > packet.data.len();
-        let handled = if is_cut_short || connection.session.outbox.len() > BACKLOG {
+        let handled = if is_cut_short
+            || connection.is_backlogged() && !packet.data.starts_with(&BEACON_GROUP.0)
+        {
             self.counters.packet_ins_dropped += 1;
             Handled::Otherwise
         } else {
@@ -182,8 +182,8 @@ impl Node {
                     self.refuse(now, id, "it did not finish its handshake");
                 }
                 State::Contending { dpid, since } => self.settle_contest(now, id, dpid, since),
-                State::Attached(_) if session.outbox.len() > LARGEST_BACKLOG => {
-                    self.refuse(now, id, "it does not read what it is sent");
+                State::Attached(_) if connection.is_clogged() => {
+                    self.refuse(now, id, CLOGGED);
                 }
                 State::Attached(_) if session.liveness.silence(now) >= DEAD_AFTER => {
                     self.refuse(now, id, "it does not answer echoes");

@@ -52,7 +52,7 @@ impl Node {
                 && !rivals.any(|holdings| holdings.reached.contains(dpid))
                 && now - connection.session.since() >= CONNECTING
                 && (settled || !dialable.contains(dpid) && connection.load.is_none())
-                && !self.is_sighted(now, &connection.custody, None)
+                && !self.is_occupied(now, &connection.custody, None)
         });
         let mut orphans: Vec<_> = orphans.map(|(_, dpid, _)| dpid).collect();
         orphans.sort_unstable();

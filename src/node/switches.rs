@@ -10,6 +10,9 @@ use super::custody::Custody;
 use crate::switch::{Inbox, Load, Session};
 use crate::wire::openflow::{Dpid, Message};
 
+const BACKLOG: usize = 1 << 20;
+const LARGEST_BACKLOG: usize = 32 << 20;
+
 /// Names a connection until the driver reports it closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(pub usize);
@@ -42,6 +45,24 @@ pub struct Connection {
     pub packet_ins: u64,
     /// Whether it is among the connections with bytes to write.
     queued: bool,
+}
+
+impl Connection {
+    /// Whether so much waits to be written that its packets are better dropped. Reading must go
+    /// on, since a switch whose replies are not read stops reading too.
+    #[inline]
+    pub fn is_backlogged(&self) -> bool {
+        self.session.outbox.len() > BACKLOG
+    }
+
+    /// Whether so much waits that it must be closed.
+    pub fn is_clogged(&self) -> bool {
+        match self.state {
+            State::Attached(_) => self.session.outbox.len() > LARGEST_BACKLOG,
+            State::Handshaking | State::Contending { .. } => self.is_backlogged(),
+            State::Closing => false,
+        }
+    }
 }
 
 #[derive(Debug, Default)]

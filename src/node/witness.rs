@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::Node;
-use super::custody::Sighting;
+use super::custody::Occupant;
 use super::switches::ConnectionId;
 use crate::cluster::{Extent, Standing, micros};
 use crate::wire::beacon::{decode_heartbeat, encode_heartbeat, is_heartbeat};
@@ -109,15 +109,15 @@ impl Node {
             return;
         };
         // One that this fleet did not sign still shows that the switch has a live master.
-        let mut sighting = Some(Sighting::unknown(now + self.heartbeat_hold()));
+        let mut occupant = Some(Occupant::unknown(now + self.heartbeat_hold()));
         if let Some(heartbeat) = decode_heartbeat(&frame, &self.key) {
             let standing = Standing::from(heartbeat.standing.unwrap_or_default());
             let hold = Duration::from_micros(heartbeat.hold_us.into());
             if hold.is_zero() {
-                sighting = None;
+                occupant = None;
                 self.review_soon(now);
             } else if let Some(reign) = standing.reign.filter(|it| it.master != self.cluster.id()) {
-                sighting = Some(Sighting::of_heartbeat(reign, heartbeat.clock, now + hold));
+                occupant = Some(Occupant::of_heartbeat(reign, heartbeat.clock, now + hold));
                 let (held, reached) = (heartbeat.held as usize, heartbeat.reached as usize);
                 if self
                     .cluster
@@ -128,6 +128,6 @@ impl Node {
                 self.next_step = self.next_step.min(now);
             }
         }
-        self.switches[id].custody.sighting = sighting;
+        self.switches[id].custody.occupant = occupant;
     }
 }

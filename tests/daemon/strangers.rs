@@ -1,10 +1,12 @@
 //! Things other than a well-behaved switch on the OpenFlow port.
 
+use std::io::Write;
+use std::net::TcpStream;
 use std::time::Instant;
 
 use greylag::lab::driver::Seen;
 use greylag::lab::switch::{Config, ConnectionId, Direction, Flow, Output, Switch};
-use greylag::wire::openflow::Dpid;
+use greylag::wire::openflow::{Dpid, Message, Version};
 
 use crate::nodes::Single;
 use crate::raw::Raw;
@@ -92,5 +94,19 @@ fn half_a_message_holds_nobody_up() {
     beside_a_switch(|node| {
         let socket = stalled.insert(Raw::connect(node.openflow()));
         socket.write(&[5, 0, 0xff, 0xff, 0, 0]);
+    });
+}
+
+#[test]
+fn a_stranger_that_asks_and_never_reads_is_turned_away() {
+    beside_a_switch(|node| {
+        let mut stranger = TcpStream::connect(node.openflow()).unwrap();
+        let echo = Message::EchoRequest(&[0; 60_000])
+            .to_vec(Version::V1_4, 1)
+            .unwrap();
+        stranger.write_all(&[5, 0, 0, 8, 0, 0, 0, 1]).unwrap();
+        // Far more than the sockets' buffers and the node's limit hold together.
+        assert!((0..2000).any(|_| stranger.write_all(&echo).is_err()));
+        node.logged("does not read what it is sent");
     });
 }

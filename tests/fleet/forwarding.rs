@@ -2,7 +2,9 @@
 
 use greylag::lab::network::{HostId, LinkState, TestFrame};
 use greylag::lab::sim::{Fault, dpid};
+use greylag::lab::switch::{ConnectionId, Direction};
 use greylag::wire::frame::{Mac, Vlan};
+use greylag::wire::openflow::{FlowMod, Hello, Match, Message, Version};
 
 use super::*;
 
@@ -162,4 +164,53 @@ fn hosts_are_learned_from_flows_that_outlived_every_controller() {
         (world.node(0).unwrap().status().hosts, flows_deleted(&world)),
         (2, 0)
     );
+}
+
+#[test]
+fn a_switch_whose_flows_are_wiped_by_hand_forwards_again() {
+    let mut world = ring(3, Control::Flat);
+    world.with_network(|network, now| {
+        let tool = ConnectionId(u64::MAX);
+        network.connect(now, dpid(0), tool, Direction::Passive);
+        for message in [
+            Message::Hello(Hello::BARE),
+            Message::FlowMod(FlowMod::delete(Match::ANY)),
+        ] {
+            network.receive(
+                now,
+                dpid(0),
+                tool,
+                &message.to_vec(Version::V1_4, 0).unwrap(),
+            );
+        }
+        assert_eq!(network.switch(dpid(0)).flows().count(), 0);
+    });
+    world.run_for(ms(5));
+    assert_all_reach(&mut world, &[0, 1]);
+}
+
+#[test]
+fn a_flood_that_comes_back_over_a_slow_new_link_is_not_flooded_again() {
+    const DELAY: u64 = 300;
+    let mut world = ring(3, Control::Flat);
+    // Two spare hosts' ports stand in for the ends of a slow link, and the test carries its frames.
+    let ends = world
+        .with_network(|network, _| [0, 1].map(|it| network.add_host(network.free_port(dpid(it)))));
+    world.run_for(ms(1100));
+    world.tap(ends);
+
+    let mut carried = std::collections::VecDeque::new();
+    let tag = world.broadcast(2);
+    for tick in 0..2000 {
+        for (host, frame) in world.take_tapped() {
+            carried.push_back((tick + DELAY, ends[usize::from(host == ends[0])], frame));
+        }
+        while carried.front().is_some_and(|(at, ..)| *at <= tick) {
+            let (_, host, frame) = carried.pop_front().unwrap();
+            world.with_network(|network, now| network.send(now, host, &frame));
+        }
+        world.run_for(ms(1));
+    }
+    assert_eq!(receivers(&mut world, tag), [0, 1]);
+    assert_eq!(world.node(0).unwrap().status().links, 4);
 }

@@ -113,7 +113,7 @@ impl World {
         node.wake(now);
         let name = |id| self.connections.get(&id).and_then(|it| it.at_node);
         match input {
-            Input::Peer(bytes) => _ = node.receive_from_peer(now, &bytes),
+            Input::Peer(bytes) => _ = node.receive_from_peer(now, "a neighbour", &bytes),
             Input::PeerDied(peer) => node.peer_died(now, peer),
             Input::Leave => node.leave(now),
             Input::Bytes(id, bytes) => _ = name(id).map(|name| node.receive(now, name, &bytes)),

@@ -54,6 +54,9 @@ pub struct World {
     connections_opened: u64,
     flights: BTreeMap<Pipe, Flight>,
     promises: Promises,
+    /// The hosts whose frames are kept for the caller, and those frames.
+    taps: Vec<HostId>,
+    tapped: Vec<(HostId, Vec<u8>)>,
     frames_sent: u64,
     peer_messages: u64,
 }
@@ -91,6 +94,8 @@ impl World {
             connections_opened: 0,
             flights: BTreeMap::new(),
             promises: Promises::default(),
+            taps: Vec::new(),
+            tapped: Vec::new(),
             frames_sent: 0,
             peer_messages: 0,
         };
@@ -198,6 +203,15 @@ impl World {
         )
     }
 
+    /// Keeps every frame that reaches these hosts, unchecked, for [`Self::take_tapped`].
+    pub fn tap(&mut self, hosts: impl IntoIterator<Item = HostId>) {
+        self.taps.extend(hosts);
+    }
+
+    pub fn take_tapped(&mut self) -> Vec<(HostId, Vec<u8>)> {
+        std::mem::take(&mut self.tapped)
+    }
+
     pub fn has_arrived(&self, tag: u64, host: usize) -> bool {
         self.promises.has_arrived(tag, HostId(host))
     }
@@ -260,6 +274,9 @@ impl World {
                 network::Event::Closed { connection, .. } => {
                     self.send_segment(Pipe::FromSwitch(connection.0), Segment::Close);
                     self.end_at_switch(connection.0);
+                }
+                network::Event::Delivered { host, frame } if self.taps.contains(&host) => {
+                    self.tapped.push((host, frame));
                 }
                 network::Event::Delivered { host, frame } => {
                     if let Some(frame) = TestFrame::parse(&frame) {
