@@ -61,20 +61,24 @@ impl Topology {
         Self::generate(nodes, ring.chain(chords))
     }
 
-    /// Names the nodes s1, s2 and so on, as Mininet names switches.
     fn generate(nodes: usize, edges: impl Iterator<Item = (usize, usize)>) -> Self {
-        let node = |number| Node {
-            name: format!("s{number}"),
-            coordinates: None,
-        };
         let link = |(a, b)| Link {
             a,
             b,
             delay: DEFAULT_DELAY,
         };
+        Self::numbered(nodes, distinct_pairs(edges).into_iter().map(link).collect())
+    }
+
+    /// Names the nodes s1, s2 and so on, as Mininet names switches.
+    pub(super) fn numbered(nodes: usize, links: Vec<Link>) -> Self {
+        let node = |number| Node {
+            name: format!("s{number}"),
+            coordinates: None,
+        };
         Self {
             nodes: (1..=nodes).map(node).collect(),
-            links: distinct_pairs(edges).into_iter().map(link).collect(),
+            links,
         }
     }
 
