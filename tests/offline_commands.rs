@@ -115,6 +115,23 @@ fn elect_prints_a_table_and_accepts_a_byte_order_mark() {
 }
 
 #[test]
+fn elect_places_the_master_best_unless_told_to_walk() {
+    let line = r#"{"nodes": [{"id": 1, "l": 1, "C": 90}, {"id": 2, "l": 1, "C": 20},
+                             {"id": 3, "l": 1, "C": 20}],
+                   "links": [{"a": 1, "b": 2, "delay": 1}, {"a": 2, "b": 3, "delay": 1}]}"#;
+    assert_eq!(elect(line)["domains"][0]["master"], 1);
+    for choice in [&[][..], &["--election", "optimal"]] {
+        let args = [&["elect", "input", "--json"], choice].concat();
+        let report: Value = serde_json::from_str(&printed(run_on(line, &args))).unwrap();
+        let domains = json!([{"master": 2, "members": [1, 2, 3]}]);
+        assert_eq!(
+            report,
+            json!({"domains": domains, "Tmax": 2.0, "Oavg": 1.0})
+        );
+    }
+}
+
+#[test]
 fn elect_reads_an_id_written_with_a_point() {
     assert_eq!(elect(&PAIR.replace(": 1,", ": 1.0,")), elect(PAIR));
 }

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::election::{self, Domain, GATE_DIVISOR, Graph, Measures, Node, NodeId};
+use crate::election::{self, Domain, Election, GATE_DIVISOR, Graph, Measures, Node, NodeId};
 
 /// Weights are compared in billionths, which must fit 64 bits.
 const LARGEST_NUMBER: f64 = 1e9;
 
 const INPUT_HELP: &str = r#"The file gives each node's load l and capacity C in packets per millisecond, and each
-link's delay in milliseconds. "initiator" (who starts) and "k" (the gate's divisor, 3) are optional.
+link's delay in milliseconds. "initiator" (who starts) and "k" (the gate's divisor, 3) are optional,
+and only dcne reads them.
 
   {"nodes": [{"id": 1, "l": 0.5, "C": 20}, {"id": 2, "l": 1.5, "C": 30}],
    "links": [{"a": 1, "b": 2, "delay": 0.75}]}"#;
@@ -24,17 +25,11 @@ pub struct Args {
     #[arg(value_name = "FILE.json")]
     file: PathBuf,
     /// How to choose the masters
-    #[arg(long, value_enum, default_value_t = Method::Dcne)]
-    election: Method,
+    #[arg(long, value_enum, default_value_t)]
+    election: Election,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Method {
-    /// The published token walk, repaired so that every node gets a master
-    Dcne,
 }
 
 #[derive(Deserialize)]
@@ -99,7 +94,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let graph = input.graph().with_context(in_file)?;
     let initiator = input.initiator.map(|InputId(id)| id);
     let domains = match args.election {
-        Method::Dcne => election::dcne(&graph, initiator, input.k.unwrap_or(GATE_DIVISOR)),
+        Election::Optimal => election::optimal(&graph),
+        Election::Dcne => election::dcne(&graph, initiator, input.k.unwrap_or(GATE_DIVISOR)),
     };
     let report = Report {
         measures: Measures::of(&graph, &domains),

@@ -86,6 +86,11 @@ impl Graph {
         neighbours
     }
 
+    /// Each link once, with its delay. Unlike all else here, they come in the order of their adding.
+    pub fn links(&self) -> impl Iterator<Item = (NodeId, NodeId, f64)> {
+        self.links.all_edges().map(|(a, b, &delay)| (a, b, delay))
+    }
+
     /// The total load of those of `ids` that are in the graph.
     pub fn load_of(&self, ids: impl IntoIterator<Item = NodeId>) -> f64 {
         let nodes = ids.into_iter().filter_map(|id| self.node(id));

@@ -1,5 +1,7 @@
 //! The election, against vectors from an independent implementation and on random graphs.
 
+mod optimal;
+
 use std::collections::BTreeSet;
 
 use greylag::election::{
@@ -10,7 +12,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 fn vectors(list: &str) -> Vec<Value> {
-    let file: Value = serde_json::from_str(include_str!("election-vectors.json")).unwrap();
+    let file: Value = serde_json::from_str(include_str!("../election-vectors.json")).unwrap();
     items(&file[list]).to_vec()
 }
 
