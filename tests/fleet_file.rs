@@ -4,8 +4,10 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use greylag::daemon::fleet::{Capacity, Election, Fleet, NodeConfig, Warning};
+use greylag::daemon::fleet::{Capacity, Fleet, NodeConfig, Warning};
+use greylag::election::Election;
 use greylag::election::NodeId;
+use greylag::node::Lead;
 use greylag::wire::openflow::Dpid;
 use proptest::prelude::*;
 
@@ -77,6 +79,7 @@ fn every_key_is_read() {
     );
     assert_eq!(fleet.key.as_ref().unwrap().as_bytes(), KEY.as_bytes());
     let expected = NodeConfig {
+        lead: Lead::Auto,
         id: NodeId(1),
         switch: Some(Dpid(26)),
         openflow: "127.0.0.1:6701".parse().unwrap(),
@@ -92,7 +95,7 @@ fn every_key_is_read() {
 #[test]
 fn only_the_id_and_two_addresses_are_required() {
     let fleet = load("[[node]]\nid = 7\nopenflow = '[::]:6653'\npeer = '[::1]:7653'").unwrap();
-    assert_eq!((fleet.election, &fleet.key), (Election::Dcne, &None));
+    assert_eq!((fleet.election, &fleet.key), (Election::Optimal, &None));
     assert_eq!(
         (fleet.echo_interval, fleet.echo_misses),
         (Duration::from_millis(30), 3)
@@ -121,7 +124,7 @@ fn other_spellings_mean_the_same() {
         ("127.0.0.1:7701", "localhost:7701"),
         ("127.0.0.1:7701", "[::ffff:127.0.0.1]:7701"),
         ("tcp:127.0.0.1", "tcp:localhost"),
-        ("[cluster]", "[cluster]\nelection = 'dcne'"),
+        ("[cluster]", "[cluster]\nelection = 'optimal'"),
     ] {
         assert_eq!(edited(usual, other), Ok(load(PAIR).unwrap()), "{other}");
     }
@@ -265,7 +268,7 @@ fn mistakes_are_refused_by_name_and_line() {
         (
             "[cluster]",
             "[cluster]\nelection = 'raft'",
-            "line 2: election: expected \"dcne\"",
+            "line 2: election: expected \"optimal\" or \"dcne\"",
         ),
         ("cluster.key", "absent.key", "line 2: key_file: cannot read"),
         (PAIR, "", "there is no [[node]]"),

@@ -206,7 +206,7 @@ fn check_shows_the_fleet_with_inits_suggestions_taken() {
     }
     assert_eq!(
         printed(run_on(&file, &["check", "input"])),
-        "input is valid: 3 nodes, dcne election, no key (loopback only).
+        "input is valid: 3 nodes, optimal election, no key (loopback only).
 A master is lost after 3 x 30ms without an echo.
 
 NODE  SWITCH            OPENFLOW        PEER            HTTP            DIAL            CAPACITY  NEIGHBOURS

@@ -1,6 +1,7 @@
 //! `greylag init`: a fleet file to start from.
 
-use crate::daemon::fleet::{DEFAULT_ECHO_INTERVAL, DEFAULT_ECHO_MISSES, Election};
+use crate::daemon::fleet::{DEFAULT_ECHO_INTERVAL, DEFAULT_ECHO_MISSES};
+use crate::election::Election;
 
 const OPENFLOW_PORTS: u16 = 6700;
 const PEER_PORTS: u16 = 7700;
@@ -74,6 +75,7 @@ fn node(id: u16, nodes: u16) -> String {
             "dial = \"tcp:127.0.0.1:5701\"",
             "where its switch listens, for the master to call",
         );
+        suggest("lead = \"prefer\"", "or \"never\"; \"auto\" by default");
         if nodes > 1 {
             suggest("neighbours = [2]", "all the other nodes by default");
         }

@@ -3,6 +3,7 @@
 mod check;
 mod drill;
 mod elect;
+mod handover;
 mod init;
 mod run;
 mod status;
@@ -28,6 +29,8 @@ enum Command {
     Run(run::Args),
     /// Show a running node's role, domain and switches
     Status(status::Args),
+    /// Move the master to another node, without a gap
+    Handover(handover::Args),
     /// Break a fleet's master under traffic, on emulated switches, and time the failover
     Drill(drill::Args),
     /// Print a fleet file to start from
@@ -43,6 +46,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(&args),
             Self::Status(args) => status::run(&args),
+            Self::Handover(args) => handover::run(&args),
             Self::Drill(args) => drill::run(&args),
             Self::Init(args) => init::run(&args),
             Self::Check(args) => check::run(&args),

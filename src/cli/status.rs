@@ -46,6 +46,18 @@ fn summary(status: &Status<f64>) -> String {
         _ => format!("Node {node} is lost: it has no master."),
     }];
     lines.push(format!("members   {}", spaced(&status.members)));
+    if status.masters.len() > 1 {
+        lines.push(format!("masters   {}", spaced(&status.masters)));
+    }
+    let verdict = if status.overloaded {
+        ": the master is overloaded"
+    } else {
+        ""
+    };
+    lines.push(format!(
+        "load      {} PACKET_INs a second in this domain{verdict}",
+        status.load
+    ));
     lines.push(format!("network   {links} links, {hosts} hosts"));
     lines.push(format!("capacity  {capacity} PACKET_INs a second"));
     if let Some(Failover {

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use prost::Message;
 
-use super::settings::Peer;
-use super::standing::{Announcement, Reign, micros, node_id, number};
+use super::profile::{Holdings, Profile};
+use super::settings::{Lead, Peer};
+use super::standing::{Announcement, Reign};
 use crate::election::{Graph, Node, NodeId};
 use crate::wire::openflow::Dpid;
-use crate::wire::peer::proto::{self, LoadRecord, NodeRecord, Record};
+use crate::wire::peer::proto::{LoadRecord, Record};
 
 /// The first byte of a record's key.
 pub mod kind {
@@ -21,77 +22,6 @@ pub mod kind {
 
 pub fn key(kind: u8, rest: &[u8]) -> Vec<u8> {
     [&[kind], rest].concat()
-}
-
-/// Which switches a node can serve.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Holdings {
-    /// The switches that answer it.
-    pub reached: BTreeSet<Dpid>,
-    /// Those that it has claimed, or is claiming, and means to keep.
-    pub held: BTreeSet<Dpid>,
-    /// Those that it dials in vain.
-    pub undialled: BTreeSet<Dpid>,
-}
-
-/// What a node says of itself.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Profile {
-    pub capacity: f64,
-    /// Its neighbours, and the delay to each.
-    pub links: BTreeMap<NodeId, Duration>,
-    /// The reign that it leads, follows or last followed.
-    pub reign: Option<Reign>,
-    pub predecessor: Option<Reign>,
-    pub holdings: Holdings,
-    pub leaving: bool,
-}
-
-impl Profile {
-    pub fn encode(&self) -> Vec<u8> {
-        let parts = |reign: Option<Reign>| reign.map_or((0, 0), |it| (number(it.master), it.term));
-        let dpids = |set: &BTreeSet<Dpid>| set.iter().map(|dpid| dpid.0).collect();
-        let link = |(&id, &delay)| proto::node_record::Link {
-            neighbour: number(id),
-            delay_us: micros(delay),
-        };
-        let ((master, term), (predecessor, predecessor_term)) =
-            (parts(self.reign), parts(self.predecessor));
-        let record = NodeRecord {
-            capacity: self.capacity,
-            links: self.links.iter().map(link).collect(),
-            master,
-            term,
-            predecessor,
-            predecessor_term,
-            reached: dpids(&self.holdings.reached),
-            held: dpids(&self.holdings.held),
-            undialled: dpids(&self.holdings.undialled),
-            leaving: self.leaving,
-        };
-        record.encode_to_vec()
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let record = NodeRecord::decode(bytes).ok()?;
-        let dpids = |list: Vec<u64>| list.into_iter().map(Dpid).collect();
-        let link = |link: proto::node_record::Link| {
-            let delay = Duration::from_micros(link.delay_us.into());
-            Some((node_id(link.neighbour)?, delay))
-        };
-        Some(Self {
-            capacity: record.capacity,
-            links: record.links.into_iter().filter_map(link).collect(),
-            reign: Reign::from_parts(record.master, record.term),
-            predecessor: Reign::from_parts(record.predecessor, record.predecessor_term),
-            holdings: Holdings {
-                reached: dpids(record.reached),
-                held: dpids(record.held),
-                undialled: dpids(record.undialled),
-            },
-            leaving: record.leaving,
-        })
-    }
 }
 
 #[derive(Debug)]
@@ -107,6 +37,7 @@ pub struct Directory {
     announced: Vec<(Announcement, Instant)>,
     /// The first hop to each reachable node.
     routes: OnceCell<BTreeMap<NodeId, NodeId>>,
+    homes: OnceCell<BTreeMap<Dpid, NodeId>>,
     revision: u64,
 }
 
@@ -127,6 +58,7 @@ impl Directory {
             loads: BTreeMap::new(),
             announced: Vec::new(),
             routes: OnceCell::new(),
+            homes: OnceCell::new(),
             revision: 0,
         }
     }
@@ -153,6 +85,7 @@ impl Directory {
                     Some(load) => self.loads.insert(dpid, load.per_second.into()),
                     None => self.loads.remove(&dpid),
                 };
+                self.homes.take();
                 self.revision += 1;
             }
             _ => {}
@@ -166,6 +99,7 @@ impl Directory {
             self.routes.take();
         }
         self.profiles.insert(id, (profile, clock));
+        self.homes.take();
         self.revision += 1;
     }
 
@@ -201,13 +135,18 @@ impl Directory {
 
     /// The reign that a node leads, follows or last followed.
     pub fn reign_of(&self, id: NodeId) -> Option<Reign> {
+        let appointment = self.appointment(id).filter(|_| id != self.id);
+        appointment.or_else(|| self.profile(id)?.reign)
+    }
+
+    /// The reign that a fresh announcement puts a node in, if its profile does not show that yet.
+    pub fn appointment(&self, id: NodeId) -> Option<Reign> {
         let recorded = self.profile(id).and_then(|profile| profile.reign);
         let overtakes = |it: &&Announcement| {
-            let outdated = recorded < Some(it.reign) || recorded == it.predecessor;
-            outdated && id != self.id && it.members.contains(&id)
+            (recorded < Some(it.reign) || recorded == it.predecessor) && it.members.contains(&id)
         };
         let announcement = self.announced.iter().map(|(it, _)| it).find(overtakes);
-        announcement.map(|it| it.reign).or(recorded)
+        announcement.map(|it| it.reign)
     }
 
     /// The reachable masters, this node included if it is one.
@@ -241,9 +180,49 @@ impl Directory {
         &self.fleet
     }
 
-    /// The node whose own switch this is.
-    pub fn owner(&self, dpid: Dpid) -> Option<NodeId> {
-        self.owners.get(&dpid).copied()
+    /// The node whose domain a switch belongs to, and whose load it counts as.
+    pub fn home(&self, dpid: Dpid) -> Option<NodeId> {
+        let owner = self
+            .owners
+            .get(&dpid)
+            .copied()
+            .filter(|&it| self.is_reachable(it));
+        owner.or_else(|| self.homes().get(&dpid).copied())
+    }
+
+    fn homes(&self) -> &BTreeMap<Dpid, NodeId> {
+        self.homes.get_or_init(|| self.homes_without(None))
+    }
+
+    /// The home of each switch that has a load. One with no live node of its own is shared out
+    /// among those that reach it, so that its load can be moved too.
+    fn homes_without(&self, gone: Option<NodeId>) -> BTreeMap<Dpid, NodeId> {
+        let live = self.reachable().filter(|&id| Some(id) != gone);
+        let live: BTreeMap<_, _> = live
+            .filter_map(|id| Some((id, self.profile(id)?)))
+            .collect();
+        let is_in_use = |dpid| {
+            let mut profiles = self.reachable().filter_map(|id| self.profile(id));
+            let last = gone.and_then(|id| self.profile(id));
+            let reaches = |it: &Profile| it.holdings.reached.contains(&dpid);
+            last.is_some_and(reaches) || profiles.any(reaches)
+        };
+        let home = |&dpid: &Dpid| {
+            let owner = self.owners.get(&dpid);
+            if let Some(&owner) = owner.filter(|it| live.contains_key(it)) {
+                return Some((dpid, owner));
+            }
+            let able = live
+                .iter()
+                .filter(|(_, it)| self.could_reach(&it.holdings, dpid));
+            let able: Vec<_> = able.map(|(&id, _)| id).collect();
+            let turn = dpid
+                .0
+                .checked_rem(able.len() as u64)
+                .filter(|_| is_in_use(dpid))?;
+            Some((dpid, able[turn as usize]))
+        };
+        self.loads.keys().filter_map(home).collect()
     }
 
     pub fn dialable(&self) -> &BTreeSet<Dpid> {
@@ -256,12 +235,21 @@ impl Directory {
             || self.dialable.contains(&dpid) && !holdings.undialled.contains(&dpid)
     }
 
-    /// How many switches a node could reach.
+    pub fn lead(&self, id: NodeId) -> Lead {
+        self.fleet.get(&id).map_or(Lead::Auto, |peer| peer.lead)
+    }
+
+    /// What outranks placement: how many switches a node could reach, and then its `lead`.
     pub fn fitness(&self, id: NodeId) -> u32 {
-        self.profile(id).map_or(0, |Profile { holdings, .. }| {
+        let reach = self.profile(id).map_or(0, |Profile { holdings, .. }| {
             let known = holdings.reached.union(&self.dialable);
             known.filter(|&&it| self.could_reach(holdings, it)).count() as u32
-        })
+        });
+        match self.lead(id) {
+            Lead::Never => 0,
+            Lead::Auto => reach * 2 + 1,
+            Lead::Prefer => reach * 2 + 2,
+        }
     }
 
     /// l(v) of a switch, in PACKET_INs a second.
@@ -269,10 +257,10 @@ impl Directory {
         self.loads.get(&dpid).copied().unwrap_or(0.0)
     }
 
-    /// l(v) of a node: that of its own switch.
-    pub fn load(&self, id: NodeId) -> f64 {
-        let switch = self.fleet.get(&id).and_then(|peer| peer.switch);
-        switch.map_or(0.0, |dpid| self.switch_load(dpid))
+    /// The load of the switches whose homes are among these nodes.
+    pub fn load_of(&self, nodes: &BTreeSet<NodeId>) -> f64 {
+        let homes = self.homes().iter().filter(|(_, id)| nodes.contains(id));
+        homes.fold(0.0, |total, (&dpid, _)| total + self.switch_load(dpid))
     }
 
     pub fn is_reachable(&self, id: NodeId) -> bool {
@@ -317,15 +305,19 @@ impl Directory {
         })
     }
 
-    /// This node and the reachable ones that `keep` accepts, in the election's units.
-    pub fn graph(&self, mut keep: impl FnMut(NodeId) -> bool) -> Graph {
+    /// The reachable nodes that `keep` accepts, in the election's units. The switch of a node that
+    /// is `gone` counts as another's, however long its links take to go.
+    pub fn graph(&self, gone: Option<NodeId>, mut keep: impl FnMut(NodeId) -> bool) -> Graph {
+        let mut loads = BTreeMap::<_, f64>::new();
+        for (dpid, id) in self.homes_without(gone) {
+            *loads.entry(id).or_default() += self.switch_load(dpid);
+        }
         let mut graph = Graph::new();
-        let ids = self.reachable().filter(|&id| id == self.id || keep(id));
-        let ids: Vec<_> = ids.collect();
+        let ids: Vec<_> = self.reachable().filter(|&id| keep(id)).collect();
         for &id in &ids {
             graph.add_node(Node {
                 id,
-                load: self.load(id) / 1e3,
+                load: loads.get(&id).map_or(0.0, |load| load / 1e3),
                 capacity: self.profile(id).map_or(0.0, |it| it.capacity / 1e3),
                 fitness: self.fitness(id),
             });
@@ -340,7 +332,7 @@ impl Directory {
 
     /// A bound on the delay between any two reachable nodes: twice that to the farthest.
     pub fn span(&self) -> Duration {
-        let delays = self.graph(|_| true).delays_from(self.id);
+        let delays = self.graph(None, |_| true).delays_from(self.id);
         Duration::from_secs_f64(delays.into_values().fold(0.0, f64::max) * 2.0 / 1e3)
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::directory::{Directory, Profile};
+use super::directory::Directory;
+use super::profile::Profile;
 use super::standing::Reign;
 use crate::election::{Claim, NodeId, Rank, Weights, merge};
 
 /// Domains merge only with room to spare, so that the next small rise in load does not part them.
-const HEADROOM: f64 = 0.9;
+pub const HEADROOM: f64 = 0.9;
 
 struct Side<'a> {
     reign: Reign,
@@ -22,7 +23,7 @@ impl<'a> Side<'a> {
         Self {
             reign,
             profile,
-            load: members.iter().map(|&id| directory.load(id)).sum(),
+            load: directory.load_of(&members),
             members,
         }
     }
@@ -65,7 +66,7 @@ pub fn absorber(directory: &Directory, own: Reign, outlived: Option<Reign>) -> O
     let own = Side::of(directory, (own, directory.profile(own.master)?));
     let links = own.members.iter().flat_map(|&id| directory.links_of(id));
     let bordering: BTreeSet<_> = links.map(|(id, _)| id).collect();
-    let weights = Weights::of(&directory.graph(|_| true));
+    let weights = Weights::of(&directory.graph(None, |_| true));
     let claim = |side: &Side, other: &Side| {
         let senior = side.seniority(other) > other.seniority(side);
         Some(Claim {

@@ -2,12 +2,18 @@
 //!
 //! Nodes talk only to their neighbours. `proto/README.md` describes the exchanges.
 
+mod announce;
 mod dcne;
 mod directory;
+mod electorate;
 mod following;
 mod link;
 mod merge;
 mod neighbours;
+mod optimal;
+mod planning;
+mod profile;
+mod reigning;
 mod replay;
 mod replication;
 mod role;
@@ -19,19 +25,22 @@ mod store;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-pub use directory::{Directory, Holdings, Profile};
+pub use directory::Directory;
 pub use following::{Following, Loss, Reason};
 pub use merge::Extent;
 pub use neighbours::{Channel, Rejection, Transmit};
-pub use role::{Lost, Reigning, Role};
-pub use settings::{Peer, Settings, Timing};
+pub use planning::HandoverError;
+pub use profile::{Holdings, Profile};
+pub use reigning::Reigning;
+pub use role::{Lost, Role};
+pub use settings::{Lead, Peer, Settings, Timing};
 pub use standing::{Reign, Standing, micros};
 
 use self::neighbours::{Neighbours, Received};
 use self::replication::Replication;
 use self::standing::{Announcement, decode_token, node_ids};
 use self::store::Store;
-use crate::election::NodeId;
+use crate::election::{Election, NodeId};
 use crate::wire::peer::proto::envelope::Body;
 use crate::wire::peer::proto::notice::Kind;
 use crate::wire::peer::proto::{self, Notice, Record};
@@ -57,6 +66,7 @@ pub enum Event {
 #[derive(Debug)]
 pub struct Cluster {
     id: NodeId,
+    election: Election,
     timing: Timing,
     role: Role,
     /// The highest term heard of.
@@ -83,6 +93,7 @@ impl Cluster {
         };
         let mut cluster = Self {
             id: settings.id,
+            election: settings.election,
             timing: settings.timing,
             role: Role::Lost(Lost::new(now, None, listen)),
             term: 0,

@@ -5,18 +5,17 @@ use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 
-use super::dcne::{Electorate, Walker};
+use super::dcne::Walker;
+use super::electorate::Electorate;
 use super::following::{Following, Loss, Reason};
-use super::merge::{Extent, absorber, yields_unheard};
+use super::optimal::Chooser;
+use super::reigning::Reigning;
 use super::standing::{Announcement, Reign, Stance, Standing};
 use super::{Cluster, Event};
-use crate::election::{NodeId, fits};
-use crate::wire::peer::proto::notice::Kind;
+use crate::election::{Election, NodeId, fits};
 
 /// How long a starting node waits for neighbours that do not answer, before it elects without them.
 const STARTUP_GRACE: Duration = Duration::from_millis(500);
-/// How long a winner disregards what its predecessor last said. By then links show the truth.
-const SUCCESSION: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub enum Role {
@@ -32,23 +31,10 @@ pub struct Lost {
     pub since: Instant,
     loss: Option<Loss>,
     pub(super) walker: Walker,
+    pub(super) chooser: Chooser,
     /// Until then the node listens for a master, and starts no election.
     pub(super) listen_until: Option<Instant>,
     next_search: Instant,
-}
-
-#[derive(Debug)]
-pub struct Reigning {
-    pub reign: Reign,
-    pub since: Instant,
-    pub predecessor: Option<Reign>,
-    /// The predecessor, for as long as there is no sign that it lives.
-    outlived: Option<Loss>,
-    /// The master that should take this domain, and when to give way to it.
-    yielding: Option<(Reign, Instant)>,
-    /// The directory's revision when that was worked out.
-    reviewed: u64,
-    seceded: bool,
 }
 
 impl Lost {
@@ -57,6 +43,7 @@ impl Lost {
             since: now,
             loss,
             walker: Walker::default(),
+            chooser: Chooser::default(),
             listen_until: Some(now + listen),
             next_search: now,
         }
@@ -65,13 +52,6 @@ impl Lost {
     /// The loss, unless there is no reason to doubt that master.
     pub fn suspect(&self) -> Option<Loss> {
         self.loss.filter(|loss| loss.reason != Reason::Abandoned)
-    }
-}
-
-impl Reigning {
-    /// The lost master whose switches this one may take without waiting.
-    pub fn outlived(&self) -> Option<Reign> {
-        self.outlived.map(|loss| loss.reign)
     }
 }
 
@@ -120,7 +100,7 @@ impl Cluster {
             }
             Role::Follower(_) => self.hear_as_follower(now, from, standing),
             Role::Master(reigning) => {
-                reigning.outlived = reigning.outlived.filter(|it| !it.is_refuted_by(standing));
+                reigning.hear(standing);
             }
             Role::Leaving => {}
         }
@@ -156,8 +136,11 @@ impl Cluster {
     fn joinable(&self, loss: Option<Loss>, standing: &Standing) -> Option<Reign> {
         let reign = standing.live_reign().filter(|it| it.master != self.id)?;
         let fresh = standing.age < self.timing.at_least(standing.interval).patience();
+        let appointment = self.directory.appointment(self.id);
         let welcome = match loss {
             Some(loss) if loss.reign == reign => loss.is_refuted_by(standing),
+            // It was announced before this node knew that it was lost.
+            _ if appointment.is_some() => appointment == Some(reign),
             // The lost master's switches need an election, unless there has been one.
             Some(loss) if loss.reason != Reason::Abandoned => {
                 let succeeded = standing.predecessor == Some(loss.reign)
@@ -173,11 +156,10 @@ impl Cluster {
         let Some(master) = self.directory.profile(reign.master) else {
             return true;
         };
-        let own = self.directory.load(self.id);
-        let members = self.directory.members(reign).into_iter();
-        let others = members.filter(|&id| id != self.id);
-        let load: f64 = others.map(|id| self.directory.load(id)).sum();
-        own == 0.0 || fits(load + own, master.capacity)
+        let mut members = self.directory.members(reign);
+        members.insert(self.id);
+        let own = self.directory.load_of(&BTreeSet::from([self.id]));
+        own == 0.0 || fits(self.directory.load_of(&members), master.capacity)
     }
 
     /// Does what the role calls for at this time.
@@ -214,36 +196,19 @@ impl Cluster {
             directory: &self.directory,
             neighbours: &mut self.neighbours,
         };
-        if let Some(domain) = lost.walker.step(now, ready, &mut electorate) {
+        let won = match self.election {
+            Election::Optimal => lost.chooser.step(now, ready, &electorate),
+            Election::Dcne => lost.walker.step(now, ready, &mut electorate),
+        };
+        if let Some(domain) = won {
             let announcement = Announcement {
                 reign: self.next_reign(domain.master),
                 members: domain.members,
                 predecessor,
                 decreed: false,
+                by_hand: false,
             };
             self.spread(now, &announcement, BTreeSet::new());
-        }
-    }
-
-    fn step_reign(&mut self, now: Instant) {
-        let Role::Master(reigning) = &mut self.role else {
-            return;
-        };
-        let outlived = reigning.outlived;
-        reigning.outlived = outlived.filter(|_| now < reigning.since + SUCCESSION);
-        let revision = self.directory.revision();
-        if reigning.reviewed != revision || outlived.is_some() != reigning.outlived.is_some() {
-            reigning.reviewed = revision;
-            let other = absorber(&self.directory, reigning.reign, reigning.outlived());
-            if other != reigning.yielding.map(|(other, _)| other) {
-                // Records lag, most of all just after two groups meet.
-                let patience = || self.timing.timeout() + self.directory.span() * 2;
-                reigning.yielding = other.map(|other| (other, now + patience()));
-            }
-        }
-        if let Some((other, _)) = reigning.yielding.filter(|&(_, at)| now >= at) {
-            let own = reigning.reign;
-            self.give_way(now, own, other);
         }
     }
 
@@ -253,127 +218,22 @@ impl Cluster {
                 Some(lost.next_search),
                 lost.listen_until,
                 lost.walker.deadline(),
+                lost.chooser.deadline(),
             ]
             .into_iter()
             .flatten()
             .min(),
             Role::Follower(following) => Some(following.deadline()),
-            Role::Master(reigning) => reigning.yielding.map(|(_, at)| at),
+            Role::Master(reigning) => Some(reigning.deadline()),
             Role::Leaving => None,
         }
     }
 
-    fn next_reign(&mut self, master: NodeId) -> Reign {
+    pub(super) fn next_reign(&mut self, master: NodeId) -> Reign {
         self.term = self.term.max(self.directory.highest_term()) + 1;
         Reign {
             term: self.term,
             master,
-        }
-    }
-
-    /// Takes a master's heartbeat from a switch. True if this node gave way to that master.
-    pub fn witness(
-        &mut self,
-        now: Instant,
-        standing: &Standing,
-        hold: Duration,
-        extent: Extent,
-    ) -> bool {
-        let was_sparse = match &self.role {
-            Role::Follower(following) => following.is_sparse(now),
-            _ => true,
-        };
-        self.hear(now, None, standing);
-        let gave_way = self.meet_unheard(now, standing, extent);
-        // A master that does not know of this node sends it only slow heartbeats.
-        if let Role::Follower(following) = &mut self.role
-            && was_sparse
-            && Some(following.reign) == standing.live_reign()
-            && following.upstream.is_none()
-        {
-            following.allow(now, hold);
-        }
-        gave_way
-    }
-
-    fn meet_unheard(&mut self, now: Instant, standing: &Standing, extent: Extent) -> bool {
-        let (Role::Master(reigning), Some(other)) = (&self.role, standing.live_reign()) else {
-            return false;
-        };
-        let own = reigning.reign;
-        let is_due = now >= reigning.since + self.timing.timeout()
-            // It was for want of that master that this one seceded.
-&& (!reigning.seceded || self.profile.holdings.held.is_empty())
-&& yields_unheard(&self.directory, own, other, extent);
-        if is_due {
-            self.give_way(now, own, other);
-        }
-        is_due
-    }
-
-    /// Sends this master's whole domain over to another master.
-    fn give_way(&mut self, now: Instant, own: Reign, other: Reign) {
-        info!("giving way to master {}", other.master);
-        let announcement = Announcement {
-            reign: other,
-            members: self.directory.members(own),
-            predecessor: Some(own),
-            decreed: true,
-        };
-        self.spread(now, &announcement, BTreeSet::new());
-    }
-
-    /// Passes an announcement on to the neighbours that are not `covered`, and obeys it.
-    pub(super) fn spread(
-        &mut self,
-        now: Instant,
-        announcement: &Announcement,
-        mut covered: BTreeSet<NodeId>,
-    ) {
-        let span = self.directory.span();
-        let expiry = now + self.timing.timeout() * 2 + span * 2;
-        if !self.directory.note(announcement, expiry) {
-            return;
-        }
-        self.term = self.term.max(announcement.reign.term);
-        let is_member = announcement.members.contains(&self.id);
-        let in_predecessor = self.standing(now).reign == announcement.predecessor;
-        if is_member || in_predecessor || matches!(self.role, Role::Lost(_)) {
-            let recipients = self.neighbours.cover(&mut covered);
-            let notice = announcement.encode(&covered);
-            for id in recipients {
-                let link = self.neighbours.link_mut(id).expect("it was just listed");
-                link.notify(now, Kind::Announcement(notice.clone()));
-            }
-        }
-
-        let loss = match &mut self.role {
-            Role::Lost(lost) if !is_member => return lost.walker = Walker::default(),
-            Role::Lost(lost) => lost.suspect(),
-            Role::Leaving => return,
-            _ if is_member && announcement.decreed && in_predecessor => None,
-            _ => return,
-        };
-        let Announcement { reign, .. } = *announcement;
-        if reign.master == self.id {
-            let members = announcement.members.len();
-            info!(term = reign.term, members, "elected master");
-            self.reign(now, reign, announcement.predecessor, loss);
-        } else {
-            let mut following = Following::new(now, reign, announcement.predecessor, self.timing);
-            following.upstream = self.directory.next_hop(reign.master);
-            // The announcement has yet to reach the master, and its first beat to come back.
-            following.allow(now, span * 3);
-            self.follow(now, following, !announcement.decreed);
-        }
-    }
-
-    /// Becomes master of a domain of its own, for switches that no master can reach.
-    pub fn secede(&mut self, now: Instant) {
-        let reign = self.next_reign(self.id);
-        self.reign(now, reign, None, None);
-        if let Role::Master(reigning) = &mut self.role {
-            reigning.seceded = true;
         }
     }
 
@@ -388,27 +248,7 @@ impl Cluster {
         self.change_role(now, Role::Leaving);
     }
 
-    fn reign(
-        &mut self,
-        now: Instant,
-        reign: Reign,
-        predecessor: Option<Reign>,
-        loss: Option<Loss>,
-    ) {
-        let reigning = Reigning {
-            reign,
-            since: now,
-            predecessor: loss.map(|loss| loss.reign).or(predecessor),
-            outlived: loss,
-            yielding: None,
-            reviewed: 0,
-            seceded: false,
-        };
-        self.change_role(now, Role::Master(reigning));
-        self.events.push_back(Event::Elected);
-    }
-
-    fn follow(&mut self, now: Instant, following: Following, elected: bool) {
+    pub(super) fn follow(&mut self, now: Instant, following: Following, elected: bool) {
         let Reign { master, term } = following.reign;
         info!(term, "following master {master}");
         self.change_role(now, Role::Follower(following));
@@ -434,7 +274,7 @@ impl Cluster {
         self.events.push_back(Event::Lost(loss));
     }
 
-    fn change_role(&mut self, now: Instant, role: Role) {
+    pub(super) fn change_role(&mut self, now: Instant, role: Role) {
         self.role = role;
         self.neighbours.up_mut().for_each(|link| link.tell(now));
         self.update_profile(now);

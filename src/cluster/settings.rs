@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::election::NodeId;
+use crate::election::{Election, NodeId};
 use crate::wire::openflow::Dpid;
 use crate::wire::peer::Key;
 
@@ -17,6 +17,7 @@ pub struct Settings {
     pub neighbours: BTreeSet<NodeId>,
     /// C(v), in PACKET_INs a second.
     pub capacity: f64,
+    pub election: Election,
     pub timing: Timing,
     pub key: Key,
     /// Tells this run of the node from every other, so it must be random.
@@ -32,7 +33,8 @@ impl Settings {
             fleet: BTreeMap::from([(id, Peer::default())]),
             neighbours: BTreeSet::new(),
             capacity: f64::from(u32::MAX),
-            timing: Timing::default(),
+            election: Election::default(),
+            timing: Timing::DEFAULT,
             key: Key::new(&[]),
             boot,
         }
@@ -46,6 +48,18 @@ pub struct Peer {
     pub switch: Option<Dpid>,
     /// Whether that switch listens for a master.
     pub dialable: bool,
+    pub lead: Lead,
+}
+
+/// How willing a node is to be master.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lead {
+    /// Only where a switch would otherwise have no master, or an overloaded one.
+    Never,
+    #[default]
+    Auto,
+    /// Whenever it reaches the switches and can carry their load.
+    Prefer,
 }
 
 /// How fast a silence is noticed.
@@ -56,16 +70,12 @@ pub struct Timing {
     pub echo_misses: u32,
 }
 
-impl Default for Timing {
-    fn default() -> Self {
-        Self {
-            echo_interval: Duration::from_millis(30),
-            echo_misses: 3,
-        }
-    }
-}
-
 impl Timing {
+    pub const DEFAULT: Self = Self {
+        echo_interval: Duration::from_millis(30),
+        echo_misses: 3,
+    };
+
     /// The same timing, with an interval of at least `floor`.
     pub fn at_least(self, floor: Duration) -> Self {
         Self {

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use prost::Message;
 
-use super::directory::{Holdings, key, kind};
+use super::directory::{key, kind};
 use super::neighbours::Channel;
+use super::profile::Holdings;
 use super::replication::flood;
 use super::role::Role;
 use super::standing::{node_id, number};
@@ -14,6 +15,7 @@ use super::{Cluster, Event};
 use crate::election::NodeId;
 use crate::wire::openflow::Dpid;
 use crate::wire::peer::proto::envelope::Body;
+use crate::wire::peer::proto::relay::Content;
 use crate::wire::peer::proto::{LoadRecord, Record, Relay, Update};
 
 /// Writes gather for this long, so that a burst goes out as one update.
@@ -156,23 +158,34 @@ impl Cluster {
 
     /// Sends a message to the app on another node. It arrives at most once.
     pub fn relay(&mut self, now: Instant, to: NodeId, payload: Vec<u8>) {
+        self.relay_content(now, to, Content::Payload(payload));
+    }
+
+    pub(super) fn relay_content(&mut self, now: Instant, to: NodeId, content: Content) {
         let relay = Relay {
             destination: number(to),
             hops_left: RELAY_HOPS,
-            payload,
+            content: Some(content),
         };
         self.pass_on(now, relay);
     }
 
     pub(super) fn pass_on(&mut self, now: Instant, mut relay: Relay) -> Option<()> {
         let destination = node_id(relay.destination)?;
-        if destination == self.id {
-            self.events.push_back(Event::Relayed(relay.payload));
-        } else {
+        if destination != self.id {
             relay.hops_left = relay.hops_left.checked_sub(1)?;
             let next = self.directory.next_hop(destination)?;
             self.neighbours
                 .send(now, next, Channel::Stream, Body::Relay(relay));
+            return Some(());
+        }
+        match relay.content? {
+            Content::Payload(payload) => self.events.push_back(Event::Relayed(payload)),
+            // The node that asked has checked already, and sees whether it happens.
+            Content::Handover(heir) if matches!(self.role, Role::Master(_)) => {
+                self.hand_over(now, Some(node_id(heir)?)).ok()?;
+            }
+            Content::Handover(_) => {}
         }
         Some(())
     }

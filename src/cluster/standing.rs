@@ -46,8 +46,9 @@ pub struct Announcement {
     pub members: BTreeSet<NodeId>,
     /// The reign that the members come from.
     pub predecessor: Option<Reign>,
-    /// Made by the predecessor itself, rather than by nodes that lost it.
+    /// Made by a master, rather than by nodes that lost theirs.
     pub decreed: bool,
+    pub by_hand: bool,
 }
 
 pub fn node_id(number: u32) -> Option<NodeId> {
@@ -131,6 +132,7 @@ impl Announcement {
             members: numbers(&self.members),
             predecessor: self.predecessor.map(Into::into),
             decreed: self.decreed,
+            by_hand: self.by_hand,
             covered: numbers(covered),
         }
     }
@@ -141,6 +143,7 @@ impl Announcement {
             members: node_ids(&wire.members),
             predecessor: Reign::decode(wire.predecessor),
             decreed: wire.decreed,
+            by_hand: wire.by_hand,
         })
     }
 }

@@ -87,6 +87,7 @@ pub fn render(status: &Status, histograms: &Histograms) -> String {
         ("switch_load", GAUGE, "l(v): a moving average of PACKET_INs a second.", by_dpid(|it| gauge(it.load))),
         ("capacity", GAUGE, "C(v): the PACKET_INs a second that this node can answer.", vec![gauge(status.capacity)]),
         ("is_master", GAUGE, "1 on a master, and otherwise 0.", vec![gauge(f64::from(status.role == NodeRole::Master))]),
+        ("overloaded", GAUGE, "1 while the load of this node's domain is over its master's capacity.", vec![gauge(f64::from(status.overloaded))]),
         ("elections_total", COUNTER, "Elections that this node took part in.", vec![counter(counters.elections)]),
         ("members", GAUGE, "Reachable nodes in this node's domain.", vec![gauge(status.members.len() as f64)]),
         ("switches_attached", GAUGE, "Switches connected to this node.", vec![gauge(status.switches.len() as f64)]),

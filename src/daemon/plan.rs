@@ -64,8 +64,15 @@ impl Plan {
         let neighbours: BTreeSet<_> = fleet.neighbours(id).into_iter().collect();
         let nodes = || fleet.nodes.iter();
         let peers = nodes().map(|node| {
-            let (switch, dialable) = (node.switch, node.dial.is_some());
-            (node.id, Peer { switch, dialable })
+            let (switch, dialable, lead) = (node.switch, node.dial.is_some(), node.lead);
+            (
+                node.id,
+                Peer {
+                    switch,
+                    dialable,
+                    lead,
+                },
+            )
         });
         let addresses = nodes().filter(|node| neighbours.contains(&node.id));
         Ok(Self {
@@ -83,6 +90,7 @@ impl Plan {
                     Capacity::PerSecond(capacity) => capacity,
                     Capacity::Auto => capacity::measure()?,
                 },
+                election: fleet.election,
                 timing: Timing {
                     echo_interval: fleet.echo_interval,
                     echo_misses: fleet.echo_misses,

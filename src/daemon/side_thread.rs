@@ -31,7 +31,7 @@ pub fn spawn(
     drop(signal(SignalKind::hangup())?);
     if let Some(listener) = http {
         let listener = tokio::net::TcpListener::from_std(listener)?;
-        tokio::spawn(axum::serve(listener, http::router(node.clone())).into_future());
+        tokio::spawn(http::serve(listener, node.clone()));
     }
     if let Some(state) = state {
         tokio::spawn(keep_saving(node, state));

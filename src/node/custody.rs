@@ -140,13 +140,11 @@ impl Node {
         })
     }
 
-    /// Whether the switch's own node follows another master, which reaches it.
+    /// Whether the switch's home node follows another master, which reaches it.
     pub(super) fn belongs_elsewhere(&self, rivals: &Rivals, dpid: Dpid) -> bool {
         let directory = self.cluster.directory();
         let outlived = self.reigning().and_then(Reigning::outlived);
-        let owner = directory
-            .owner(dpid)
-            .filter(|&it| directory.is_reachable(it));
+        let owner = rivals.0.first().and_then(|_| directory.home(dpid));
         let reign = owner.and_then(|owner| {
             let is_lost_master = outlived.is_some_and(|it| it.master == owner);
             directory.reign_of(owner).filter(|_| !is_lost_master)

@@ -99,12 +99,17 @@ impl Node {
         let outlived = self.reigning().and_then(Reigning::outlived);
         let wish = |&dpid: &Dpid| match self.cluster.role() {
             Role::Master(reigning) => {
-                let owners_reign = directory.owner(dpid).and_then(|it| directory.reign_of(it));
+                let owners_reign = directory.home(dpid).and_then(|it| directory.reign_of(it));
                 owners_reign == Some(reigning.reign) || !rivals.hold(dpid, outlived)
             }
             // A follower that knows of no master is cut off from it, and cannot tell what it lacks.
-            Role::Follower(_) => {
-                rivals.any(|_| true) && !rivals.any(|it| directory.could_reach(it, dpid))
+            Role::Follower(following) => {
+                let master = directory.profile(following.reign.master);
+                // An heir connects in advance, so that its takeover waits for no handshake.
+                let is_heir = master.is_some_and(|it| {
+                    it.heirs.contains(&self.cluster.id()) && it.holdings.held.contains(&dpid)
+                });
+                is_heir || rivals.any(|_| true) && !rivals.any(|it| directory.could_reach(it, dpid))
             }
             Role::Lost(_) | Role::Leaving => self.switches.find(dpid).is_some(),
         };

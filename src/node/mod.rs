@@ -26,7 +26,7 @@ use self::dialler::Dialler;
 use self::failover::Timeline;
 use self::switches::Switches;
 use crate::cluster::{self, Cluster, Rejection};
-pub use crate::cluster::{Channel, Peer, Settings, Timing, Transmit};
+pub use crate::cluster::{Channel, HandoverError, Lead, Peer, Settings, Timing, Transmit};
 use crate::election::NodeId;
 use crate::forwarding::{self, App, Forwarding};
 use crate::wire::openflow::Dpid;
@@ -148,6 +148,12 @@ impl Node {
     pub fn peer_died(&mut self, now: Instant, peer: NodeId) {
         self.cluster.neighbour_died(now, peer);
         self.next_step = self.next_step.min(now);
+    }
+
+    /// Has this node's master hand over, to the best other node if none is named. Yields the heir.
+    pub fn hand_over(&mut self, now: Instant, to: Option<NodeId>) -> Result<NodeId, HandoverError> {
+        self.review_soon(now);
+        self.cluster.hand_over(now, to)
     }
 
     /// Begins to shut down. [`Output::Exit`] follows once another node has the switches.

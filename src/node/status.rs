@@ -27,6 +27,11 @@ pub struct Status<Time = Instant> {
     pub members: Vec<NodeId>,
     /// C(v), in PACKET_INs a second.
     pub capacity: f64,
+    /// The load of this node's domain, and whether that is more than its master's capacity.
+    pub load: f64,
+    pub overloaded: bool,
+    /// The masters that this node can reach, its own included.
+    pub masters: Vec<NodeId>,
     /// The switches that are attached to this node, by dpid.
     pub switches: Vec<SwitchStatus>,
     pub links: usize,
@@ -74,6 +79,9 @@ impl<Time> Status<Time> {
             term: self.term,
             members: self.members,
             capacity: self.capacity,
+            load: self.load,
+            overloaded: self.overloaded,
+            masters: self.masters,
             switches: self.switches,
             links: self.links,
             hosts: self.hosts,
@@ -97,6 +105,21 @@ impl Node {
         self.cluster.live_reign().map(|reign| reign.master)
     }
 
+    /// Whether every switch that this node's master should have has confirmed it, as far as is known here.
+    pub fn is_settled(&self) -> bool {
+        let directory = self.cluster.directory();
+        let master = self.cluster.live_reign().and_then(|it| {
+            directory
+                .profile(it.master)
+                .filter(|master| master.reign == Some(it))
+        });
+        let rivals = self.rivals();
+        master.is_some_and(|master| {
+            let is_taken = |dpid| master.holdings.held.contains(dpid) || rivals.hold(*dpid, None);
+            master.holdings.reached.iter().all(is_taken)
+        })
+    }
+
     pub fn status(&self) -> Status {
         let (directory, reign) = (self.cluster.directory(), self.cluster.live_reign());
         let switches = self.switches.attached().map(|(_, dpid, connection)| {
@@ -115,15 +138,18 @@ impl Node {
         let mut switches: Vec<_> = switches.collect();
         switches.sort_by(|a, b| a.dpid.cmp(&b.dpid));
         let summary = self.app.summary();
+        let members = reign.map(|it| directory.members(it)).unwrap_or_default();
+        let load = directory.load_of(&members);
+        let master = reign.and_then(|it| directory.profile(it.master));
         Status {
             node: self.cluster.id(),
             role: self.role(),
             master: self.master(),
             term: reign.map(|reign| reign.term),
-            members: reign
-                .into_iter()
-                .flat_map(|it| directory.members(it))
-                .collect(),
+            members: members.into_iter().collect(),
+            load,
+            overloaded: master.is_some_and(|it| load > it.capacity),
+            masters: directory.masters().map(|(it, _)| it.master).collect(),
             capacity: self.cluster.profile().capacity,
             switches,
             links: summary.links,

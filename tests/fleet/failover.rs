@@ -6,7 +6,17 @@ use greylag::node::Cause;
 use super::*;
 
 fn fails_over(control: Control, fault: fn(usize) -> Fault, within: u64, cause: Cause) {
-    let mut world = ring(7, control);
+    for election in Election::ALL {
+        let layout = Layout {
+            election,
+            ..Layout::new(Topology::ring_with_chords(7), control)
+        };
+        assert_fails_over(settled(layout), fault, within, cause);
+    }
+}
+
+fn assert_fails_over(mut world: World, fault: fn(usize) -> Fault, within: u64, cause: Cause) {
+    let control = world.layout().control;
     assert!(delivers(&mut world, 0, 4));
     let old = the_master(&world);
 
@@ -92,8 +102,9 @@ fn a_second_node_dying_with_the_master_does_not_hold_up_the_election() {
 }
 
 #[test]
-fn the_greatest_weight_wins() {
+fn under_dcne_the_greatest_weight_wins() {
     let mut layout = Layout::new(Topology::ring_with_chords(5), Control::Flat);
+    layout.election = Election::Dcne;
     layout.capacities = vec![2e4, 5e4, 3e4, 4e4, 1e4];
     let mut world = settled(layout);
     for expected in [1, 3, 2, 0] {

@@ -1,13 +1,16 @@
 //! Whole fleets on the virtual clock.
 
 mod calm;
+mod domains;
 mod failover;
 mod forwarding;
+mod placement;
 mod schedules;
 mod sharing;
 
 use std::time::Duration;
 
+use greylag::election::Election;
 use greylag::lab::sim::{Control, Layout, World};
 use greylag::lab::topology::Topology;
 

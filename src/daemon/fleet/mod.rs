@@ -15,11 +15,12 @@ use std::time::Duration;
 pub use key::Key;
 pub use warning::Warning;
 
-use crate::election::NodeId;
+use crate::election::{Election, NodeId};
+use crate::node::{Lead, Timing};
 use crate::wire::openflow::Dpid;
 
-pub const DEFAULT_ECHO_INTERVAL: Duration = Duration::from_millis(30);
-pub const DEFAULT_ECHO_MISSES: u32 = 3;
+pub const DEFAULT_ECHO_INTERVAL: Duration = Timing::DEFAULT.echo_interval;
+pub const DEFAULT_ECHO_MISSES: u32 = Timing::DEFAULT.echo_misses;
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -33,23 +34,6 @@ pub struct Fleet {
     pub key: Option<Key>,
     /// In order of id, and never empty.
     pub nodes: Vec<NodeConfig>,
-}
-
-/// How lost nodes choose a master.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Election {
-    #[default]
-    Dcne,
-}
-
-impl Election {
-    const ALL: [Self; 1] = [Self::Dcne];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Dcne => "dcne",
-        }
-    }
 }
 
 /// One `[[node]]` table.
@@ -66,6 +50,7 @@ pub struct NodeConfig {
     pub listed_neighbours: Option<Vec<NodeId>>,
     /// Where the node's own switch listens.
     pub dial: Option<SocketAddr>,
+    pub lead: Lead,
 }
 
 /// C(v): how many PACKET_INs a node's controller can answer.

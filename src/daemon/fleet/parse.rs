@@ -10,10 +10,10 @@ use toml::de::DeTable;
 use super::address::{self, Listener};
 use super::section::{Field, Schema, Section};
 use super::{
-    Capacity, DEFAULT_ECHO_INTERVAL, DEFAULT_ECHO_MISSES, Election, Fleet, Key, Mistake,
-    NodeConfig, key,
+    Capacity, DEFAULT_ECHO_INTERVAL, DEFAULT_ECHO_MISSES, Fleet, Key, Mistake, NodeConfig, key,
 };
-use crate::election::NodeId;
+use crate::election::{Election, NodeId};
+use crate::node::Lead;
 use crate::wire::openflow::Dpid;
 
 const TOP: Schema = Schema {
@@ -35,6 +35,7 @@ const NODE: Schema = Schema {
         "capacity",
         "neighbours",
         "dial",
+        "lead",
     ],
 };
 
@@ -109,13 +110,33 @@ fn syntax_mistake(text: &str, error: &toml::de::Error) -> Mistake {
     }
 }
 
+fn one_of<T: Copy>(field: Field, choices: &[(&str, T)]) -> Result<T, Mistake> {
+    let given = field.as_str().unwrap_or_default();
+    let choice = choices
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(given));
+    let names: Vec<_> = choices
+        .iter()
+        .map(|(name, _)| format!("{name:?}"))
+        .collect();
+    choice
+        .map(|&(_, value)| value)
+        .ok_or_else(|| field.expected(&names.join(" or ")))
+}
+
 fn election(field: Field) -> Result<Election, Mistake> {
-    let name = field.as_str().unwrap_or_default();
-    let known = Election::ALL
-        .into_iter()
-        .find(|known| known.name().eq_ignore_ascii_case(name));
-    let names = Election::ALL.map(|known| format!("{:?}", known.name()));
-    known.ok_or_else(|| field.expected(&names.join(" or ")))
+    one_of(field, &Election::ALL.map(|it| (it.name(), it)))
+}
+
+fn lead(field: Field) -> Result<Lead, Mistake> {
+    one_of(
+        field,
+        &[
+            ("auto", Lead::Auto),
+            ("prefer", Lead::Prefer),
+            ("never", Lead::Never),
+        ],
+    )
 }
 
 fn echo_interval(field: Field) -> Result<Duration, Mistake> {
@@ -176,6 +197,7 @@ fn node(id: NodeId, section: &Section) -> Result<NodeConfig, Mistake> {
             .map_or(Ok(Capacity::Auto), capacity)?,
         listed_neighbours: section.get("neighbours").map(node_ids).transpose()?,
         dial: optional_address("dial", address::resolve_dial)?,
+        lead: section.get("lead").map_or(Ok(Lead::Auto), lead)?,
     })
 }
 

@@ -29,6 +29,8 @@ pub enum Fault {
     Partition(Vec<usize>),
     /// The switch forgets its flows and its generation id.
     RestartSwitch(usize),
+    /// Asks this node to have its master hand over.
+    HandOver(usize),
     /// Mends every cut.
     Heal,
 }
@@ -52,6 +54,7 @@ impl fmt::Display for Fault {
                 write!(f, "cut off platforms {ids:?}")
             }
             Self::RestartSwitch(it) => write!(f, "restart switch {}", it + 1),
+            Self::HandOver(it) => write!(f, "hand over from node {}", it + 1),
             Self::Heal => write!(f, "mend every cut"),
         }
     }
@@ -88,6 +91,7 @@ impl World {
                 self.promises.note_disturbance();
                 self.network.restart_switch(dpid(it));
             }
+            Fault::HandOver(it) => _ = self.hand_over(it, None),
             Fault::Heal => self.fabric.heal(),
         }
         // A master that has lost one switch cannot know that it still forwards, and routes round it.

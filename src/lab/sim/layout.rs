@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::election::NodeId;
+use crate::election::{Election, NodeId};
 use crate::lab::topology::Topology;
-use crate::node::{Peer, Settings, Timing};
+use crate::node::{Lead, Peer, Settings, Timing};
 use crate::wire::openflow::Dpid;
 use crate::wire::peer::Key;
 
@@ -40,6 +40,8 @@ pub struct Layout {
     pub control: Control,
     /// Each node's C(v), in PACKET_INs a second.
     pub capacities: Vec<f64>,
+    pub leads: Vec<Lead>,
+    pub election: Election,
     pub timing: Timing,
     pub impairment: Impairment,
 }
@@ -65,9 +67,11 @@ impl Layout {
     pub fn new(topology: Topology, control: Control) -> Self {
         Self {
             capacities: vec![1e6; topology.nodes.len()],
+            leads: vec![Lead::Auto; topology.nodes.len()],
             topology,
             control,
-            timing: Timing::default(),
+            election: Election::default(),
+            timing: Timing::DEFAULT,
             impairment: Impairment::default(),
         }
     }
@@ -103,6 +107,7 @@ impl Layout {
         let peer = |platform| Peer {
             switch: Some(dpid(platform)),
             dialable: self.control == Control::Mesh,
+            lead: self.leads[platform],
         };
         let neighbours: BTreeSet<_> = self.neighbours(platform).into_iter().map(node_id).collect();
         Settings {
@@ -112,6 +117,7 @@ impl Layout {
                 .collect(),
             neighbours,
             capacity: self.capacities[platform],
+            election: self.election,
             timing: self.timing,
             key: Key::new(b"simulated"),
             boot,

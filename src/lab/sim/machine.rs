@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use tracing::info_span;
 
-use super::layout::{platform_of, platform_of_switch};
+use super::layout::{node_id, platform_of, platform_of_switch};
 use super::tcp::{Pipe, Segment};
 use super::{Event, World};
 use crate::election::NodeId;
-use crate::node::{Channel, ConnectionId, Node, Output, Transmit};
+use crate::node::{Channel, ConnectionId, HandoverError, Node, Output, Transmit};
 
 /// The time that a node takes to get round to a step, in which further inputs gather.
 const TURN: Duration = Duration::from_micros(20);
@@ -57,6 +57,22 @@ impl World {
     /// The simulated time at which a node's clock showed this.
     pub fn time_of(&self, platform: usize, reading: Instant) -> Duration {
         (reading - self.epoch).div_f64(self.machines[platform].rate)
+    }
+
+    /// Asks a node for a handover, as `greylag handover` does.
+    pub fn hand_over(
+        &mut self,
+        platform: usize,
+        to: Option<usize>,
+    ) -> Result<usize, HandoverError> {
+        let now = self.clock(platform);
+        let machine = &mut self.machines[platform];
+        let node = machine.node.as_mut().filter(|_| machine.frozen.is_none());
+        let heir = node
+            .ok_or(HandoverError::NoMaster)?
+            .hand_over(now, to.map(node_id));
+        self.carry_out(platform);
+        heir.map(platform_of)
     }
 
     pub(super) fn start(&mut self, platform: usize) {

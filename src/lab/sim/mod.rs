@@ -35,8 +35,13 @@ enum Event {
     Datagram(usize, Vec<u8>),
     Segment(Pipe, Segment),
     Retransmit(Pipe),
-    Redial { node: usize, switch: usize },
+    Redial {
+        node: usize,
+        switch: usize,
+    },
     SwitchTick,
+    /// A host sends a frame that only makes work for its master.
+    Chatter(usize),
 }
 
 pub struct World {
@@ -57,6 +62,8 @@ pub struct World {
     /// The hosts whose frames are kept for the caller, and those frames.
     taps: Vec<HostId>,
     tapped: Vec<(HostId, Vec<u8>)>,
+    /// The PACKET_INs a second that each host causes by itself.
+    loads: Vec<f64>,
     frames_sent: u64,
     peer_messages: u64,
 }
@@ -82,6 +89,7 @@ impl World {
         let mut world = Self {
             machines: platforms.clone().map(machine).collect(),
             fabric: Fabric::new(&layout),
+            loads: vec![0.0; layout.platforms()],
             layout,
             // Only differences from it are ever used.
             epoch: Instant::now(),
@@ -203,6 +211,26 @@ impl World {
         )
     }
 
+    /// Has a host cause this many PACKET_INs a second from now on.
+    pub fn set_load(&mut self, host: usize, per_second: f64) {
+        self.events
+            .retain(|_, event| !matches!(event, Event::Chatter(it) if *it == host));
+        self.loads[host] = per_second;
+        if per_second > 0.0 {
+            self.chatter(host);
+        }
+    }
+
+    fn chatter(&mut self, host: usize) {
+        // No bridge passes this address on, so the frame ends at the master.
+        const LINK_LOCAL: Mac = Mac([0x01, 0x80, 0xc2, 0, 0, 0x0e]);
+        self.send(host, TestFrame::unicast(HostId(host).mac(), LINK_LOCAL, 0));
+        self.schedule(
+            Duration::from_secs_f64(1.0 / self.loads[host]),
+            Event::Chatter(host),
+        );
+    }
+
     /// Keeps every frame that reaches these hosts, unchecked, for [`Self::take_tapped`].
     pub fn tap(&mut self, hosts: impl IntoIterator<Item = HostId>) {
         self.taps.extend(hosts);
@@ -255,6 +283,7 @@ impl World {
             Event::Segment(pipe, segment) => self.take_segment(pipe, segment),
             Event::Retransmit(pipe) => self.retransmit(pipe),
             Event::Redial { node, switch } => self.open(node, switch, None),
+            Event::Chatter(host) => self.chatter(host),
             Event::SwitchTick => {
                 self.network.handle_timeout(self.epoch + self.now);
                 self.drain_network();

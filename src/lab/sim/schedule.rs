@@ -5,10 +5,15 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::{Breach, Control, Fault, Impairment, Layout, Promise, World};
+use crate::election::Election;
 use crate::lab::topology::Topology;
+use crate::node::Lead;
 
 const TRAFFIC_PERIOD: Duration = Duration::from_millis(10);
 const RUNNING_FLOWS: usize = 3;
+/// In a fleet that is short of capacity, a node can carry any one switch, but only a few together.
+const TIGHT_CAPACITY: f64 = 250.0;
+const MOST_LOAD: f64 = 120.0;
 
 /// A fleet with a random shape, size and network.
 pub fn random_layout(random: &mut Rng) -> Layout {
@@ -20,6 +25,16 @@ pub fn random_layout(random: &mut Rng) -> Layout {
         _ => Topology::ring_with_chords(nodes),
     };
     let control = [Control::Flat, Control::Narrowed, Control::Mesh][random.usize(..3)];
+    let election = Election::ALL[random.usize(..2)];
+    let mut layout = Layout::new(topology, control);
+    if random.u8(..4) == 0 {
+        layout
+            .capacities
+            .fill_with(|| TIGHT_CAPACITY * (1.0 + random.f64()));
+    }
+    if random.u8(..8) == 0 {
+        layout.leads[random.usize(..nodes)] = [Lead::Never, Lead::Prefer][random.usize(..2)];
+    }
     let mut sometimes = |most: f64| most * random.f64() * f64::from(random.u8(..2));
     Layout {
         impairment: Impairment {
@@ -28,7 +43,8 @@ pub fn random_layout(random: &mut Rng) -> Layout {
             jitter: Duration::from_secs_f64(sometimes(0.002)),
             drift: sometimes(0.001),
         },
-        ..Layout::new(topology, control)
+        election,
+        ..layout
     }
 }
 
@@ -36,12 +52,22 @@ pub fn random_layout(random: &mut Rng) -> Layout {
 /// lets it settle again. Yields the simulated time that this took.
 pub fn run(layout: Layout, random: &mut Rng) -> Result<Duration, Breach> {
     let mut run = Run::start(layout, random)?;
+    // Where capacity or preference decides, a follower's trouble may rightly move the master.
+    let layout = run.world.layout();
+    let is_plain = !is_tight(layout) && !layout.leads.contains(&Lead::Prefer);
     match run.random.u8(..4) {
-        0 => run.trouble_a_follower()?,
+        0 if is_plain => run.trouble_a_follower()?,
         _ => run.break_anything()?,
     }
     run.mend()?;
     Ok(run.world.now())
+}
+
+fn is_tight(layout: &Layout) -> bool {
+    layout
+        .capacities
+        .iter()
+        .any(|&it| it <= TIGHT_CAPACITY * 2.0)
 }
 
 struct Run {
@@ -82,7 +108,13 @@ impl Traffic {
 impl Run {
     fn start(layout: Layout, random: &mut Rng) -> Result<Self, Breach> {
         let mut world = World::new(layout, random.u64(..));
-        world.settle_while(World::surplus_master, |_| ())?;
+        if is_tight(world.layout()) {
+            for host in 0..world.layout().platforms() {
+                world.set_load(host, MOST_LOAD * random.f64());
+            }
+            world.run_for(Duration::from_secs(5));
+        }
+        world.settle_while(World::misshapen, |_| ())?;
         for host in 0..world.layout().platforms() {
             world.broadcast(host);
         }
@@ -155,7 +187,7 @@ impl Run {
                 .random
                 .choice(self.world.layout().neighbours(node))
                 .unwrap_or(any);
-            let fault = match self.random.u8(..14) {
+            let fault = match self.random.u8(..15) {
                 0 => Fault::Stop(node),
                 1 | 2 => Fault::Kill(node),
                 3 => Fault::PowerOff(node),
@@ -168,6 +200,7 @@ impl Run {
                 9 => Fault::Partition((0..platforms).filter(|_| self.random.bool()).collect()),
                 10 => Fault::RestartSwitch(node),
                 11 => Fault::Heal,
+                12 => Fault::HandOver(node),
                 _ => {
                     self.revive_all();
                     continue;
@@ -234,7 +267,7 @@ impl Run {
     fn mend(&mut self) -> Result<(), Breach> {
         self.world.inject(&Fault::Heal);
         self.revive_all();
-        self.settle(World::surplus_master)?;
+        self.settle(World::misshapen)?;
         let deleted: u64 = self
             .world
             .network()
@@ -251,9 +284,16 @@ impl Run {
 }
 
 impl World {
-    /// What is amiss, unless a whole fleet has one master.
-    fn surplus_master(&self) -> Option<String> {
-        let masters: Vec<_> = self.masters().iter().map(|it| it + 1).collect();
-        (masters.len() > 1).then(|| format!("masters {masters:?} do not merge"))
+    /// What is amiss, unless a whole fleet has one master or, if short of capacity, none overloaded.
+    fn misshapen(&self) -> Option<String> {
+        let masters = self.masters();
+        if is_tight(self.layout()) {
+            let is_overloaded =
+                |&&it: &&usize| self.node(it).is_some_and(|it| it.status().overloaded);
+            let overloaded = masters.iter().find(is_overloaded);
+            return overloaded.map(|it| format!("master {} stays overloaded", it + 1));
+        }
+        let ids: Vec<_> = masters.iter().map(|it| it + 1).collect();
+        (ids.len() > 1).then(|| format!("masters {ids:?} do not merge"))
     }
 }

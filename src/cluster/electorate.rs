@@ -1,0 +1,59 @@
+//! What a lost node knows when it takes part in an election.
+
+use std::time::Duration;
+
+use super::directory::Directory;
+use super::neighbours::Neighbours;
+use super::settings::Timing;
+use super::standing::{Reign, Stance};
+use crate::election::{Graph, NodeId};
+
+pub struct Electorate<'a> {
+    pub id: NodeId,
+    /// The reign that this node believes to be over.
+    pub lost: Option<Reign>,
+    pub timing: Timing,
+    pub directory: &'a Directory,
+    pub neighbours: &'a mut Neighbours,
+}
+
+impl Electorate<'_> {
+    pub fn is_lost(&self, id: NodeId) -> bool {
+        let standing = self.neighbours.link(id).and_then(|link| link.standing());
+        standing.is_some_and(|standing| standing.stance == Stance::Lost)
+    }
+
+    /// A neighbour that still hears the lost master. It will either be lost too, or pass on a beat.
+    pub fn is_holdout(&self, id: NodeId) -> bool {
+        let standing = self.neighbours.link(id).and_then(|link| link.standing());
+        self.lost.is_some() && standing.is_some_and(|it| it.live_reign() == self.lost)
+    }
+
+    pub fn has_holdouts(&self) -> bool {
+        self.neighbours.up().any(|(id, _)| self.is_holdout(id))
+    }
+
+    /// The nodes that are lost with this one, as far as it can tell, and that it is joined to.
+    pub fn group(&self) -> Graph {
+        let gone = self.lost.map(|reign| reign.master);
+        let graph = self.directory.graph(gone, |id| {
+            if id == self.id || self.directory.appointment(id).is_some() {
+                return id == self.id;
+            }
+            if self.neighbours.is_up(id) {
+                return self.is_lost(id) || self.is_holdout(id);
+            }
+            let reign = self.directory.reign_of(id);
+            let leaving = self.directory.profile(id).is_some_and(|it| it.leaving);
+            !leaving && reign.is_none_or(|it| Some(it) == self.lost && it.master != id)
+        });
+        let joined = graph.hops_from(self.id);
+        graph.induced(|id| joined.contains_key(&id))
+    }
+
+    /// The time that a token may take over one hop, with a resend.
+    pub fn hop_time(&self) -> Duration {
+        let slowest = self.neighbours.up().map(|(_, link)| link.delay()).max();
+        self.timing.resend() + slowest.unwrap_or_default() * 2
+    }
+}
