@@ -34,7 +34,7 @@ pub use profile::{Holdings, Profile};
 pub use reigning::Reigning;
 pub use role::{Lost, Role};
 pub use settings::{Lead, Peer, Settings, Timing};
-pub use standing::{Reign, Standing, micros};
+pub use standing::{Reign, Standing, micros, node_id};
 
 use self::neighbours::{Neighbours, Received};
 use self::replication::Replication;

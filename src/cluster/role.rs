@@ -136,7 +136,12 @@ impl Cluster {
     fn joinable(&self, loss: Option<Loss>, standing: &Standing) -> Option<Reign> {
         let reign = standing.live_reign().filter(|it| it.master != self.id)?;
         let fresh = standing.age < self.timing.at_least(standing.interval).patience();
-        let appointment = self.directory.appointment(self.id);
+        let is_over =
+            |it: &Reign| it.master == self.id || loss.is_some_and(|loss| loss.reign == *it);
+        let appointment = self
+            .directory
+            .appointment(self.id)
+            .filter(|it| !is_over(it));
         let welcome = match loss {
             Some(loss) if loss.reign == reign => loss.is_refuted_by(standing),
             // It was announced before this node knew that it was lost.

@@ -66,6 +66,14 @@ impl Occupant {
         }
     }
 
+    /// A node that has given the switch up, although the generation id is still its own.
+    pub fn departed(node: Option<NodeId>, now: Instant) -> Self {
+        Self {
+            node,
+            ..Self::unknown(now)
+        }
+    }
+
     fn is_of(&self, reign: Reign) -> bool {
         match self.source {
             Source::Heartbeat(seen) => seen == reign,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::Node;
 use super::custody::Occupant;
 use super::switches::ConnectionId;
-use crate::cluster::{Extent, Standing, micros};
+use crate::cluster::{Extent, Standing, micros, node_id};
 use crate::wire::beacon::{decode_heartbeat, encode_heartbeat, is_heartbeat};
 use crate::wire::frame::Ethernet;
 use crate::wire::openflow::{ActionsBuf, Dpid, Message, PacketOut, PortNo};
@@ -79,6 +79,7 @@ impl Node {
         let heartbeat = Heartbeat {
             standing: Some(self.cluster.standing(now).into()),
             clock: self.cluster.clock(),
+            sender: self.cluster.id().0.into(),
             hold_us: micros(hold),
             held: holdings.held.len() as u32,
             reached: holdings.reached.len() as u32,
@@ -109,15 +110,15 @@ impl Node {
             return;
         };
         // One that this fleet did not sign still shows that the switch has a live master.
-        let mut occupant = Some(Occupant::unknown(now + self.heartbeat_hold()));
+        let mut occupant = Occupant::unknown(now + self.heartbeat_hold());
         if let Some(heartbeat) = decode_heartbeat(&frame, &self.key) {
             let standing = Standing::from(heartbeat.standing.unwrap_or_default());
             let hold = Duration::from_micros(heartbeat.hold_us.into());
             if hold.is_zero() {
-                occupant = None;
+                occupant = Occupant::departed(node_id(heartbeat.sender), now);
                 self.review_soon(now);
             } else if let Some(reign) = standing.reign.filter(|it| it.master != self.cluster.id()) {
-                occupant = Some(Occupant::of_heartbeat(reign, heartbeat.clock, now + hold));
+                occupant = Occupant::of_heartbeat(reign, heartbeat.clock, now + hold);
                 let (held, reached) = (heartbeat.held as usize, heartbeat.reached as usize);
                 if self
                     .cluster
@@ -128,6 +129,6 @@ impl Node {
                 self.next_step = self.next_step.min(now);
             }
         }
-        self.switches[id].custody.occupant = occupant;
+        self.switches[id].custody.occupant = Some(occupant);
     }
 }

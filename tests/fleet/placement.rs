@@ -2,6 +2,8 @@
 
 use greylag::lab::sim::{Fault, node_id};
 use greylag::node::{HandoverError, Lead};
+use petgraph::algo::dijkstra;
+use petgraph::graphmap::UnGraphMap;
 
 use super::*;
 
@@ -124,5 +126,41 @@ fn lead_prefers_and_excludes_under_both_elections() {
             world.run_for(ms(6000));
             assert_eq!(the_master(&world), master, "{election}: {fault}");
         }
+    }
+}
+
+#[test]
+fn optimal_takes_over_within_three_crossings_of_the_network() {
+    for seed in 0..10 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut topology = Topology::ring_with_chords(random.usize(5..=18));
+        topology
+            .links
+            .iter_mut()
+            .for_each(|link| link.delay = ms(random.u64(1..=20)));
+        let mut world = World::new(Layout::new(topology.clone(), Control::Mesh), seed);
+        world.run_for(ms(30_000));
+        let old = the_master(&world);
+
+        world.inject(&[Fault::Kill(old), Fault::PowerOff(old)][seed as usize % 2]);
+        world
+            .run_until(ms(2000), |world| has_new_master(world, old))
+            .unwrap();
+        let (claimed, new) = (world.now(), world.master_of(0).unwrap());
+        let detected = world.node(new).unwrap().status().failover.unwrap().detected;
+
+        let links = topology.links.iter().map(|it| (it.a, it.b, it.delay));
+        let graph = UnGraphMap::<_, _>::from_edges(links);
+        let farthest = |from| {
+            dijkstra(&graph, from, None, |(.., &it)| it)
+                .into_values()
+                .max()
+        };
+        let diameter = graph.nodes().filter_map(farthest).max().unwrap();
+        let took = claimed - world.time_of(new, detected);
+        assert!(
+            took <= diameter * 3 + ms(10),
+            "seed {seed}: {took:?}, across {diameter:?}"
+        );
     }
 }
