@@ -1,11 +1,11 @@
 //! Connected domains round given masters, and the moves that improve them.
 
-use super::group::Group;
+use super::group::{Group, load_steps};
 use super::minimax::excess;
 
 const NO_DOMAIN: usize = usize::MAX;
-/// Where nothing fits, load would be passed round for ever.
-const MOVES_PER_NODE: usize = 1;
+/// The most domains that load is passed through. Where nothing fits, it would go round for ever.
+const LONGEST_CHAIN: usize = 8;
 
 pub struct Partition<'a> {
     group: &'a Group,
@@ -60,13 +60,13 @@ impl<'a> Partition<'a> {
         let domains = self.masters.len();
         let mut heights = vec![0_u32; domains];
         let mut is_stuck = vec![false; domains];
-        for _ in 0..self.group.len() * MOVES_PER_NODE {
+        for _ in 0..self.group.len() {
             let overloaded = (0..domains).filter(|&it| !is_stuck[it] && self.excess(it) > 0.0);
             let Some(from) = overloaded.max_by_key(|&it| heights[it]) else {
                 return;
             };
             match self.cheapest_move(from, &heights) {
-                Some((height, node, to)) if height as usize <= domains.min(8) => {
+                Some((height, node, to)) if height as usize <= domains.min(LONGEST_CHAIN) => {
                     heights[from] = heights[from].max(height);
                     self.leave(node);
                     self.join(node, to);
@@ -136,7 +136,7 @@ impl<'a> Partition<'a> {
     fn fullness(&self, domain: usize) -> f64 {
         let members = self.members[domain].iter();
         let load: f64 = members.map(|&it| self.group.rounded_loads[it]).sum();
-        load / super::group::load_steps(self.capacity(domain)).max(1.0)
+        load / load_steps(self.capacity(domain)).max(1.0)
     }
 
     fn touches(&self, node: usize, domain: usize) -> bool {

@@ -14,6 +14,8 @@ const FREE_ROUNDS: usize = 3;
 const LOADED_ROUNDS: usize = 2;
 /// How often added domains may fail to lessen the overload before the search ends.
 const PATIENCE: usize = 2;
+/// How often domains are added at all. A large star would otherwise shed its leaves one by one.
+const MOST_ADDITIONS: usize = 16;
 
 /// Domains that cover a group.
 pub struct Split {
@@ -82,9 +84,10 @@ impl<'a> Search<'a> {
     pub fn run(&self) -> Split {
         let mut best = self.with_domains(self.fewest_domains());
         let (mut masters, mut setbacks) = (self.more_masters(&best), 0);
-        while setbacks < PATIENCE
-            && let Some(more) = masters
-        {
+        for _ in 0..MOST_ADDITIONS {
+            let Some(more) = masters.filter(|_| setbacks < PATIENCE) else {
+                break;
+            };
             let grown = self.refine(more.clone());
             let next = if more.len() <= MOST_SEEDINGS {
                 grown.or_better(self.with_domains(more.len()))
