@@ -3,6 +3,7 @@
 mod check;
 mod drill;
 mod elect;
+mod experiment;
 mod handover;
 mod init;
 mod run;
@@ -39,6 +40,8 @@ enum Command {
     Check(check::Args),
     /// Run one election offline, on a graph read from a JSON file
     Elect(elect::Args),
+    /// Compare the elections on random networks, with tables and charts
+    Experiment(experiment::Args),
 }
 
 impl Command {
@@ -51,6 +54,7 @@ impl Command {
             Self::Init(args) => init::run(&args),
             Self::Check(args) => check::run(&args),
             Self::Elect(args) => elect::run(&args),
+            Self::Experiment(args) => experiment::run(&args),
         }
     }
 }

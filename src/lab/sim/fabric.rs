@@ -10,7 +10,8 @@ use petgraph::graphmap::UnGraphMap;
 use super::layout::{Control, Layout};
 
 const SAME_MACHINE: Duration = Duration::from_micros(20);
-const MANAGEMENT_NETWORK: Duration = Duration::from_micros(100);
+/// The delay between any two machines on a management network.
+pub const MANAGEMENT_NETWORK: Duration = Duration::from_micros(100);
 
 /// A way between two platforms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

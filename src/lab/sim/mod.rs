@@ -13,6 +13,7 @@ mod tcp;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+pub use fabric::MANAGEMENT_NETWORK;
 pub use fault::Fault;
 pub use layout::{Control, Impairment, Layout, dpid, node_id, platform_of};
 pub use promises::{Breach, Promise};
