@@ -23,14 +23,17 @@ impl Electorate<'_> {
         standing.is_some_and(|standing| standing.stance == Stance::Lost)
     }
 
-    /// A neighbour that still hears the lost master. It will either be lost too, or pass on a beat.
+    /// A neighbour that still follows the lost master. It will either be lost too, or pass on a beat.
     pub fn is_holdout(&self, id: NodeId) -> bool {
         let standing = self.neighbours.link(id).and_then(|link| link.standing());
-        self.lost.is_some() && standing.is_some_and(|it| it.live_reign() == self.lost)
+        standing.is_some_and(|it| it.stance == Stance::Follower && it.reign == self.lost)
     }
 
+    /// Whether some holdout has a way to the master that does not lead through this node.
     pub fn has_holdouts(&self) -> bool {
-        self.neighbours.up().any(|(id, _)| self.is_holdout(id))
+        let mut standings = self.neighbours.standings();
+        standings
+            .any(|(id, it)| self.is_holdout(id) && it.upstream.is_some_and(|via| via != self.id))
     }
 
     /// The nodes that are lost with this one, as far as it can tell, and that it is joined to.

@@ -48,6 +48,8 @@ use crate::wire::peer::proto::{self, Notice, Record};
 /// What the rest of the node must act on.
 #[derive(Clone, Debug)]
 pub enum Event {
+    /// The master's beat is overdue.
+    Doubt,
     Lost(Loss),
     Elected,
     /// This node follows a master, which it helped to elect or else joined.

@@ -57,6 +57,11 @@ impl Reigning {
         self.outlived.map(|loss| loss.reign)
     }
 
+    /// How that master was lost.
+    pub fn loss(&self) -> Option<Loss> {
+        self.outlived
+    }
+
     pub(super) fn hear(&mut self, standing: &Standing) {
         self.outlived.take_if(|loss| loss.is_refuted_by(standing));
     }

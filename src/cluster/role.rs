@@ -175,6 +175,7 @@ impl Cluster {
                 let reason = following.timeout_reason();
                 self.lose(now, reason);
             } else if following.search_is_due(now) {
+                self.events.push_back(Event::Doubt);
                 self.neighbours.up_mut().for_each(|link| link.ask(now));
             }
         }

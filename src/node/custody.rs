@@ -1,8 +1,7 @@
 //! Which switches this node takes, keeps and gives up.
 //!
-//! A master takes a switch that no other live master has. Where peers hear each other, their
-//! profiles say who has what; where they do not, heartbeats do. Giving a switch up only means no
-//! longer listing it: the node serves it until the next master takes it, so there is no gap.
+//! A master takes a switch that no other live master has. Giving one up only means no longer
+//! listing it: the node serves it until the next master takes it, so there is no gap.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -10,8 +9,9 @@ use std::time::{Duration, Instant};
 use tracing::{debug, warn};
 
 use super::Node;
+use super::rivals::{Occupant, Rivals};
 use super::switches::{Connection, ConnectionId};
-use crate::cluster::{Holdings, Reign, Reigning, Role};
+use crate::cluster::{Holdings, Reason, Reign, Reigning};
 use crate::election::NodeId;
 use crate::forwarding::Event;
 use crate::switch::{Load, claimant, next_generation};
@@ -27,67 +27,13 @@ const RELEASE_PAUSE: Duration = Duration::from_millis(500);
 const DEFERENCE: Duration = Duration::from_secs(5);
 const MOST_DOUBLINGS: u32 = 6;
 
-/// A sign that another master has a switch.
-#[derive(Clone, Copy, Debug)]
-pub struct Occupant {
-    /// `None` for a controller outside the fleet.
-    node: Option<NodeId>,
-    source: Source,
-    /// A profile that the node wrote after this logical time overrules it.
-    clock: u64,
-    until: Instant,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Source {
-    Heartbeat(Reign),
-    /// The switch's generation id names the node.
-    Generation,
-    /// It took the switch from this node, or does not belong to the fleet.
-    Force,
-}
-
-impl Occupant {
-    pub fn of_heartbeat(reign: Reign, clock: u64, until: Instant) -> Self {
-        Self {
-            node: Some(reign.master),
-            source: Source::Heartbeat(reign),
-            clock,
-            until,
-        }
-    }
-
-    pub fn unknown(until: Instant) -> Self {
-        Self {
-            node: None,
-            source: Source::Force,
-            clock: u64::MAX,
-            until,
-        }
-    }
-
-    /// A node that has given the switch up, although the generation id is still its own.
-    pub fn departed(node: Option<NodeId>, now: Instant) -> Self {
-        Self {
-            node,
-            ..Self::unknown(now)
-        }
-    }
-
-    fn is_of(&self, reign: Reign) -> bool {
-        match self.source {
-            Source::Heartbeat(seen) => seen == reign,
-            Source::Generation => self.node == Some(reign.master),
-            Source::Force => false,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Custody {
     /// Since when this node has held the switch although it belongs elsewhere.
     misplaced: Option<Instant>,
     pub attached_at: Option<Instant>,
+    /// When the switch last gave its generation id.
+    read_at: Option<Instant>,
     pub occupant: Option<Occupant>,
     pub next_heartbeat: Option<Instant>,
     /// Since when no master has been able to reach the switch.
@@ -104,63 +50,7 @@ impl Custody {
     }
 }
 
-/// The other masters, worked out once for all the switches.
-pub struct Rivals<'a>(Vec<(Reign, &'a Holdings)>);
-
-impl Rivals<'_> {
-    pub fn hold(&self, dpid: Dpid, except: Option<Reign>) -> bool {
-        let mut others = self.0.iter().filter(|&&(reign, _)| Some(reign) != except);
-        others.any(|(_, holdings)| holdings.held.contains(&dpid))
-    }
-
-    pub fn any(&self, mut test: impl FnMut(&Holdings) -> bool) -> bool {
-        self.0.iter().any(|(_, holdings)| test(holdings))
-    }
-}
-
 impl Node {
-    pub(super) fn reigning(&self) -> Option<&Reigning> {
-        match self.cluster.role() {
-            Role::Master(reigning) => Some(reigning),
-            _ => None,
-        }
-    }
-
-    pub(super) fn rivals(&self) -> Rivals<'_> {
-        let masters = self.cluster.directory().masters();
-        let others = masters.filter(|(reign, _)| reign.master != self.cluster.id());
-        Rivals(others.map(|(reign, it)| (reign, &it.holdings)).collect())
-    }
-
-    /// Whether there is a sign of another master on the switch, `except` for that reign's.
-    pub(super) fn is_occupied(
-        &self,
-        now: Instant,
-        custody: &Custody,
-        except: Option<Reign>,
-    ) -> bool {
-        custody.occupant.is_some_and(|occupant| {
-            let directory = self.cluster.directory();
-            let overruled = |node| directory.has_spoken_since(node, occupant.clock);
-            now < occupant.until
-                && !occupant.node.is_some_and(overruled)
-                && !except.is_some_and(|reign| occupant.is_of(reign))
-        })
-    }
-
-    /// Whether the switch's home node follows another master, which reaches it.
-    pub(super) fn belongs_elsewhere(&self, rivals: &Rivals, dpid: Dpid) -> bool {
-        let directory = self.cluster.directory();
-        let outlived = self.reigning().and_then(Reigning::outlived);
-        let owner = rivals.0.first().and_then(|_| directory.home(dpid));
-        let reign = owner.and_then(|owner| {
-            let is_lost_master = outlived.is_some_and(|it| it.master == owner);
-            directory.reign_of(owner).filter(|_| !is_lost_master)
-        });
-        let mut theirs = rivals.0.iter().filter(|&&(it, _)| Some(it) == reign);
-        theirs.any(|(_, holdings)| holdings.reached.contains(&dpid))
-    }
-
     pub(super) fn may_claim(
         &self,
         now: Instant,
@@ -181,6 +71,48 @@ impl Node {
             && !rivals.hold(dpid, outlived)
             && !self.is_occupied(now, custody, outlived)
             && !self.belongs_elsewhere(rivals, dpid)
+    }
+
+    /// Has an heir read the generation ids while its master's silence is still only a doubt.
+    pub(super) fn prepare_takeover(&mut self) {
+        if self.is_heir() {
+            for (id, _) in self.switches.attached_ids() {
+                if !self.switches[id].session.roles().is_waiting() {
+                    self.switches.session(id).read_generation();
+                }
+            }
+        }
+    }
+
+    pub(super) fn is_heir(&self) -> bool {
+        let master = self
+            .master()
+            .and_then(|id| self.cluster.directory().profile(id));
+        master.is_some_and(|it| it.heirs.contains(&self.cluster.id()))
+    }
+
+    /// Claims a switch, and yields true, or else reads it first. A reply shows that the connection
+    /// works and holds no heartbeat back, which matters unless the old master is proved gone.
+    fn take(&mut self, id: ConnectionId) -> bool {
+        let read_at = self.switches[id].custody.read_at;
+        let loss = self
+            .reigning()
+            .and_then(Reigning::loss)
+            .filter(|_| self.cluster.has_company());
+        let is_sure =
+            loss.is_some_and(|it| it.reason == Reason::Gone || read_at > Some(it.last_alive));
+        match is_sure {
+            true => self.claim(id),
+            false => self.switches.session(id).read_generation(),
+        }
+        is_sure
+    }
+
+    fn claim(&mut self, id: ConnectionId) {
+        if let Some(Reign { term, master }) = self.cluster.live_reign() {
+            let session = self.switches.session(id);
+            session.claim(next_generation(session.roles().generation, term, master.0));
+        }
     }
 
     /// Begins a reign's claims.
@@ -237,15 +169,16 @@ impl Node {
                     held.insert(dpid);
                 }
             } else if !roles.is_waiting() && self.may_claim(now, &rivals, dpid, connection) {
-                wanted.push(id);
+                wanted.push((id, dpid));
             }
         }
         for (id, since) in misplaced {
             self.switches[id].custody.misplaced = since;
         }
-        // Reading first means that the claim rests on all that the switch has said so far.
-        for id in wanted {
-            self.switches.session(id).read_generation();
+        for (id, dpid) in wanted {
+            if self.take(id) {
+                held.insert(dpid);
+            }
         }
         let holdings = Holdings {
             undialled: self.dialler.failed().clone(),
@@ -341,22 +274,13 @@ impl Node {
         let is_news =
             previous != Some(roles.generation) && occupant.is_none_or(|it| it.node != node);
         if node.is_some() && is_news {
-            *occupant = Some(Occupant {
-                node,
-                source: Source::Generation,
-                // An id that has just changed is newer than any profile. A first one may be ancient.
-                clock: previous.map_or(0, |_| u64::MAX),
-                until,
-            });
+            *occupant = Some(Occupant::of_generation(node, previous.is_none(), until));
         }
-        let may_claim = self.may_claim(now, &self.rivals(), dpid, &self.switches[id]);
-        match self.reigning().map(|reigning| reigning.reign) {
+        self.switches[id].custody.read_at = Some(now);
+        match self.may_claim(now, &self.rivals(), dpid, &self.switches[id]) {
             _ if roles.is_master() => {}
-            Some(Reign { term, master }) if may_claim => {
-                let generation = next_generation(roles.generation, term, master.0);
-                self.switches.session(id).claim(generation);
-            }
-            _ => self.switches.session(id).stand_by(),
+            true => self.claim(id),
+            false => self.switches.session(id).stand_by(),
         }
     }
 
@@ -384,10 +308,7 @@ impl Node {
             custody.outside_takeovers = custody.outside_takeovers.saturating_add(1);
             warn!("a controller outside the fleet took switch {dpid}; leaving it for {hold:?}");
         }
-        custody.occupant = Some(Occupant {
-            node,
-            ..Occupant::unknown(now + hold)
-        });
+        custody.occupant = Some(Occupant::by_force(node, now + hold));
 
         let was_held = self.cluster.profile().holdings.held.contains(&dpid);
         let mut others = self.switches.attached();

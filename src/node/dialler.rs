@@ -106,9 +106,8 @@ impl Node {
             Role::Follower(following) => {
                 let master = directory.profile(following.reign.master);
                 // An heir connects in advance, so that its takeover waits for no handshake.
-                let is_heir = master.is_some_and(|it| {
-                    it.heirs.contains(&self.cluster.id()) && it.holdings.held.contains(&dpid)
-                });
+                let is_heir =
+                    master.is_some_and(|it| self.is_heir() && it.holdings.held.contains(&dpid));
                 is_heir || rivals.any(|_| true) && !rivals.any(|it| directory.could_reach(it, dpid))
             }
             Role::Lost(_) | Role::Leaving => self.switches.find(dpid).is_some(),

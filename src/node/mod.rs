@@ -9,6 +9,7 @@ mod dialler;
 mod failover;
 mod openflow;
 mod orphans;
+mod rivals;
 mod status;
 mod switches;
 mod witness;
@@ -209,6 +210,7 @@ impl Node {
         self.cluster.step(now);
         while let Some(event) = self.cluster.poll_event() {
             match event {
+                cluster::Event::Doubt => self.prepare_takeover(),
                 cluster::Event::Lost(loss) => self.note_loss(now, loss),
                 cluster::Event::Elected => {
                     self.counters.elections += 1;

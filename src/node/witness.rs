@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::Node;
-use super::custody::Occupant;
+use super::rivals::Occupant;
 use super::switches::ConnectionId;
 use crate::cluster::{Extent, Standing, micros, node_id};
 use crate::wire::beacon::{decode_heartbeat, encode_heartbeat, is_heartbeat};
