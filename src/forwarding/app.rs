@@ -49,8 +49,11 @@ pub enum Event<'a> {
         dpid: Dpid,
         ports: &'a [(PortNo, Mac)],
     },
-    /// Another node holds the switch, or it no longer answers.
-    Released(Dpid),
+    /// Another controller has `taken` the switch, or else it no longer answers.
+    Released {
+        dpid: Dpid,
+        taken: bool,
+    },
     /// A held switch's port came up, with this address, or went down.
     Port(Place, Option<Mac>),
     /// A reply or an error from a held switch.

@@ -22,7 +22,7 @@ const HOSTS_IN_ALL: usize = 500_000;
 const CROWDED_RELEARN: Duration = Duration::from_secs(300);
 /// Time for another master to take up a switch that this node lost, before paths avoid it.
 const HANDOVER_GRACE: Duration = Duration::from_millis(500);
-/// The same for a switch whose holder has vanished. Open vSwitch may take 8 s to redial.
+/// The same for a switch whose holder is out of touch. Open vSwitch may take 8 s to redial.
 const VACANCY_GRACE: Duration = Duration::from_secs(10);
 /// Spaces out two nodes' corrections of each other, while both believe that they hold a switch.
 const CORRECTION_PAUSE: Duration = Duration::from_millis(100);
@@ -64,14 +64,14 @@ impl Forwarding {
         self.timers.set(Timer::Sweep, cx.now() + VACANCY_GRACE);
     }
 
-    pub(super) fn release(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+    pub(super) fn release(&mut self, cx: &mut dyn Context, dpid: Dpid, taken: bool) {
         let trials = self.held.get(&dpid).into_iter().flat_map(|it| &it.trials);
         for port in trials.map(|(&port, _)| port).collect::<Vec<_>>() {
             self.take_trial(Place { dpid, port });
         }
         self.held.remove(&dpid);
-        self.timers
-            .set(Timer::Forget(dpid), cx.now() + HANDOVER_GRACE);
+        let grace = if taken { VACANCY_GRACE } else { HANDOVER_GRACE };
+        self.timers.set(Timer::Forget(dpid), cx.now() + grace);
     }
 
     pub(super) fn publish(&mut self, cx: &mut dyn Context, dpid: Dpid) {

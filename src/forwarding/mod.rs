@@ -110,7 +110,7 @@ impl App for Forwarding {
     fn event(&mut self, cx: &mut dyn Context, event: Event) {
         match event {
             Event::Gained { dpid, ports } => self.gain(cx, dpid, ports),
-            Event::Released(dpid) => self.release(cx, dpid),
+            Event::Released { dpid, taken } => self.release(cx, dpid, taken),
             Event::Port(place, Some(mac)) => self.port_up(cx, place, mac),
             Event::Port(place, None) => self.port_down(cx, place),
             Event::Message { dpid, xid, message } => match *message {

@@ -244,7 +244,8 @@ impl Node {
                 },
             );
         } else {
-            self.tell_app(now, Event::Released(dpid));
+            let taken = !connection.session.roles().is_master();
+            self.tell_app(now, Event::Released { dpid, taken });
         }
     }
 

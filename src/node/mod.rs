@@ -14,7 +14,7 @@ mod status;
 mod switches;
 mod witness;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
@@ -80,6 +80,8 @@ pub struct Node {
     next_review: Instant,
     /// The directory's revision at the last review.
     reviewed: u64,
+    /// The switches that carry every beat, as of a revision of the directory.
+    witnesses: (u64, BTreeSet<Dpid>),
     next_beat: Instant,
     next_load_sample: Instant,
     warnings_until: Instant,
@@ -111,6 +113,7 @@ impl Node {
             last_review: now,
             next_review: now,
             reviewed: 0,
+            witnesses: Default::default(),
             next_beat: now,
             next_load_sample: now,
             warnings_until: now,

@@ -33,7 +33,7 @@ impl Node {
 
     /// A few held switches such that every node is attached to some. They carry a heartbeat each
     /// echo interval, which keeps a node that is cut off from its peers following.
-    fn witnesses(&self) -> BTreeSet<Dpid> {
+    fn choose_witnesses(&self) -> BTreeSet<Dpid> {
         let (directory, held) = (
             self.cluster.directory(),
             &self.cluster.profile().holdings.held,
@@ -58,15 +58,22 @@ impl Node {
 
     pub(super) fn send_heartbeats(&mut self, now: Instant) {
         let is_beat_due = now >= self.next_beat;
-        let mut witnesses = BTreeSet::new();
         if is_beat_due {
             self.next_beat = now + self.cluster.timing().echo_interval;
-            witnesses = self.witnesses();
         }
-        let held = &self.cluster.profile().holdings.held;
+        if self.cluster.profile().holdings.held.is_empty() {
+            return;
+        }
+        let revision = self.cluster.directory().revision();
+        if self.witnesses.0 != revision {
+            self.witnesses = (revision, self.choose_witnesses());
+        }
+        let (held, (_, witnesses)) = (&self.cluster.profile().holdings.held, &self.witnesses);
         let due = self.switches.attached().filter(|(_, dpid, connection)| {
             let is_due = connection.custody.next_heartbeat.is_none_or(|at| now >= at);
-            connection.load.is_some() && (is_due || witnesses.contains(dpid)) && held.contains(dpid)
+            connection.load.is_some()
+                && (is_due || is_beat_due && witnesses.contains(dpid))
+                && held.contains(dpid)
         });
         let due: Vec<_> = due.map(|(id, ..)| id).collect();
         if !due.is_empty() {

@@ -18,13 +18,18 @@ const MOST_LOAD: f64 = 120.0;
 /// A fleet with a random shape, size and network.
 pub fn random_layout(random: &mut Rng) -> Layout {
     // Small fleets meet the awkward cases sooner, and cost less.
-    let nodes = 3 + (random.f64().powi(5) * 48.0) as usize;
+    let nodes = 3 + (random.f64().powi(10) * 48.0) as usize;
     let topology = match random.u8(..4) {
         0 if nodes <= 12 => Topology::line(nodes),
         1 if nodes <= 12 => Topology::full_mesh(nodes),
         _ => Topology::ring_with_chords(nodes),
     };
-    let control = [Control::Flat, Control::Narrowed, Control::Mesh][random.usize(..3)];
+    // Where every switch lists every node, the cost grows with the square of the size.
+    let control = match random.u8(..if nodes <= 16 { 3 } else { 8 }) {
+        0 => Control::Flat,
+        1 => Control::Narrowed,
+        _ => Control::Mesh,
+    };
     let election = Election::ALL[random.usize(..2)];
     let mut layout = Layout::new(topology, control);
     if random.u8(..4) == 0 {
