@@ -55,16 +55,16 @@ def parse() -> argparse.Namespace:
         parser.error("--rounds must be at least 1")
     if not 0.1 <= options.window <= 10:
         parser.error("--window must be from 0.1 to 10 seconds")
-    if options.to_last_node and options.fault == Fault.CUT_PEERS:
-        parser.error("cut-peers deposes no master, so it cannot go on to the last node")
+    if options.to_last_node and options.fault != "all" and not Fault(options.fault).removes_node:
+        parser.error(f"{options.fault} removes no node, so it cannot go on to the last node")
     return options
 
 
 def schedule(options: argparse.Namespace) -> list[Fault]:
     faults = list(Fault) if options.fault == "all" else [Fault(options.fault)]
     if options.to_last_node:
-        deposing = [fault for fault in faults if fault is not Fault.CUT_PEERS]
-        return list(islice(cycle(deposing), options.nodes - 1))
+        removing = [fault for fault in faults if fault.removes_node]
+        return list(islice(cycle(removing), options.nodes - 1))
     return faults * int(options.rounds)
 
 

@@ -90,10 +90,13 @@ class Drill:
             time.sleep(max(0, broken_at + PEER_CUT_DURATION - time.time()))
             require(self._fleet.generations() == generations, "the master lost its switches")
             result.new_master = self._fleet.owner(self._fleet.nodes).id
+        elif result.fault is Fault.HANDOVER:
+            result.new_master = self._fleet.settle().id
+            require(result.new_master != master.id, "the master kept its switches")
         else:
             self._record_failover(self._fleet.settle(), broken_at, result)
             generations = self._fleet.generations()
-        if restore:
+        if restore and master.fault:
             self._restore(master, generations, result)
 
     def _record_failover(self, winner: Node, broken_at: float, result: Round) -> None:

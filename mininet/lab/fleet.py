@@ -26,6 +26,7 @@ class Fleet:
         attach: str = "all",
         election: str | None = None,
         logs: Path = namespaces.SCRATCH,
+        capacity: int | None = None,
     ) -> None:
         if not namespaces.inside():
             raise LabError("a fleet must run inside mininet/sandbox")
@@ -47,13 +48,13 @@ class Fleet:
         control.start()
         file = namespaces.SCRATCH / "fleet.toml"
         self.nodes = [Node(n + 1, binary, file, logs) for n in range(len(self.switches))]
-        self._write_file(file, election)
+        self._write_file(file, election, capacity)
         for node in self.nodes:
             node.start()
         for node in self.nodes:
             wait_for(f"node {node.id} to start", node.status)
         for node, name in zip(self.nodes, self.switches, strict=True):
-            ovs.set_controllers(name, self._targets(node))
+            ovs.set_controllers(name, self._targets(node), node.switch_dscp)
 
     @property
     def healthy(self) -> list[Node]:
@@ -62,21 +63,26 @@ class Fleet:
     def generations(self) -> dict[str, int]:
         return {switch: ovs.generation(switch) for switch in self.switches}
 
-    def owner(self, candidates: list[Node]) -> Node:
-        """The one candidate that claims each switch, under the generation that the switch holds."""
+    def domains(self, candidates: list[Node]) -> dict[Node, list[str]]:
+        """Each master's switches. One candidate must claim each, under the generation it holds."""
         claims = {
             (node, int(switch["dpid"], 16)): int(switch["generation"])
             for node in candidates
             for switch in node.status()["switches"]
             if switch["role"] == "master"
         }
-        owners: set[Node] = set()
+        domains: dict[Node, list[str]] = {}
         for name, held in self.generations().items():
             masters = [node for node in candidates if (node, self._dpid(name)) in claims]
             require(len(masters) == 1, f"the masters of {name} are {[n.id for n in masters]}")
             claimed = claims[masters[0], self._dpid(name)]
             require(claimed == held, f"{name} holds generation {held}, not {claimed}")
-            owners.add(masters[0])
+            domains.setdefault(masters[0], []).append(name)
+        return domains
+
+    def owner(self, candidates: list[Node]) -> Node:
+        """The candidate that is master of every switch."""
+        owners = list(self.domains(candidates))
         require(len(owners) == 1, f"nodes {sorted(n.id for n in owners)} share the switches")
         return owners.pop()
 
@@ -120,7 +126,7 @@ class Fleet:
         listener = f"ptcp:{FIRST_DIAL_PORT + own.id}:{control.SWITCH_ADDRESS}"
         return [f"tcp:{own.address}:{control.OPENFLOW_PORT}", listener]
 
-    def _write_file(self, file: Path, election: str | None) -> None:
+    def _write_file(self, file: Path, election: str | None, capacity: int | None) -> None:
         key = file.with_name("cluster.key")
         key.touch(mode=0o600)
         key.write_text(secrets.token_hex(32))
@@ -136,6 +142,8 @@ class Fleet:
                 f'peer = "{node.address}:{control.PEER_PORT}"',
                 f'http = "{node.http}"',
             ]
+            if capacity:
+                lines.append(f"capacity = {capacity}")
             if self.attach == "own":
                 lines.append(f'dial = "tcp:{control.SWITCH_ADDRESS}:{FIRST_DIAL_PORT + node.id}"')
         file.write_text("\n".join(lines) + "\n")

@@ -52,12 +52,12 @@ def deepen_port_queues() -> None:
     os.close(process)
 
 
-def set_controllers(switch: str, targets: list[str]) -> None:
+def set_controllers(switch: str, targets: list[str], dscp: int) -> None:
     command = ["ovs-vsctl"]
     for index, target in enumerate(targets):
         # By default a switch waits up to 8 s before it dials a restarted controller.
         command += ["--", f"--id=@c{index}", "create", "Controller", f'target="{target}"']
-        command += ["max_backoff=1000"]
+        command += ["max_backoff=1000", f"other_config:dscp={dscp}"]
     rows = ",".join(f"@c{index}" for index in range(len(targets)))
     run(*command, "--", "set", "Bridge", switch, f"controller=[{rows}]")
 

@@ -7,7 +7,7 @@ from lab.node import Fault
 TIMELINE = ("detected", "elected", "claimed", "first_flow")
 
 # Milliseconds that the gap may exceed the one with no fault by, or may last in all.
-EXTRA_GAP_TARGETS = {Fault.STOP: 5, Fault.KILL: 15, Fault.CUT_PEERS: 5}
+EXTRA_GAP_TARGETS = {Fault.HANDOVER: 5, Fault.STOP: 5, Fault.KILL: 15, Fault.CUT_PEERS: 5}
 GAP_TARGETS = {Fault.FREEZE: 150, Fault.ISOLATE: 150, Fault.CUT_SWITCHES: 500}
 
 

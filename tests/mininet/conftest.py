@@ -42,12 +42,12 @@ def prometheus_installed(skip):
 
 @pytest.fixture
 def start_fleet(greylag):
-    """Starts a fleet on a ring of four switches with a chord from s1 to s3."""
+    """Starts a fleet, by default on a ring of four switches with a chord from s1 to s3."""
     from lab.fleet import Fleet
     from topologies import ring
 
-    def start(attach="all"):
-        fleet = Fleet(ring(4), greylag, attach)
+    def start(attach="all", topology=None, capacity=None):
+        fleet = Fleet(topology or ring(4), greylag, attach, capacity=capacity)
         fleet.settle()
         return fleet
 

@@ -27,6 +27,7 @@ def test_every_promise_survives(greylag, fault, attach):
         assert result["new_master"] == result["old_master"]
     else:
         assert result["new_master"] != result["old_master"]
+    if fault.removes_node:
         timeline = result["timeline_ms"]
         assert 0 <= timeline["detected"] <= timeline["elected"] <= timeline["claimed"]
         assert timeline["elected"] <= timeline["first_flow"]
@@ -47,7 +48,8 @@ def test_the_last_node_ends_with_every_switch(greylag, attach):
         (["--nodes", "2"], "--nodes must"),
         (["--rounds", "0"], "--rounds must"),
         (["--window", "nan"], "--window must"),
-        (["--to-last-node", "--fault", "cut-peers"], "deposes no master"),
+        (["--to-last-node", "--fault", "cut-peers"], "removes no node"),
+        (["--to-last-node", "--fault", "handover"], "removes no node"),
     ],
 )
 def test_a_senseless_drill_is_refused(arguments, complaint):

@@ -1,35 +1,13 @@
 """Forwarding on a ring of four switches with a chord from s1 to s3."""
 
-import re
-import subprocess
-
 import pytest
 
-from lab import namespaces, ovs
+from checks import Ping
+from lab import ovs
 from lab.node import Fault
 from lab.system import run, wait_for
 
 pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag")]
-
-
-class Ping:
-    def __init__(self, source, destination):
-        self.output = namespaces.SCRATCH / f"ping-{source}-{destination}"
-        command = ["ping", "-n", "-i", "0.01", "-w", "200", destination.IP()]
-        with self.output.open("w") as output:
-            source.popen(command, stdout=output, stderr=subprocess.STDOUT)
-
-    def replies(self):
-        return [int(n) for n in re.findall(r"icmp_seq=(\d+) ttl", self.output.read_text())]
-
-    def await_replies(self):
-        """Waits for more replies than can have been on their way."""
-        wanted = len(self.replies()) + 30
-        wait_for("replies to ping", lambda: len(self.replies()) >= wanted)
-
-    def assert_no_duplicate(self):
-        replies = self.replies()
-        assert len(replies) == len(set(replies))
 
 
 def test_traffic_goes_round_a_link_that_is_down(start_fleet):

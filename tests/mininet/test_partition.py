@@ -1,0 +1,67 @@
+"""A ring of five switches, from which s1 is cut off with its node and its two hosts."""
+
+import pytest
+
+from checks import Ping, assert_broadcasts_arrive_once, forget_paths, unanswered_pings
+from lab import ovs
+from lab.system import require, wait_for
+
+pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag")]
+
+# At least 3 s of pings, which outlasts the audit that comes 2 s after a takeover.
+REPLIES_PAST_THE_AUDIT = 300
+PATH_FLOWS = "cookie=0x677265796c616701/0xfffffffffffffff9"
+
+
+def require_a_master_on_each_side(fleet):
+    lone, *rest = fleet.nodes
+    domains = fleet.domains(fleet.nodes)
+    require(domains.get(lone) == ["s1"] and len(domains) == 2, f"the domains are {domains}")
+    (other,) = set(domains) - {lone}
+    for master, side in [(lone, [lone]), (other, rest)]:
+        for node in side:
+            status = node.status()
+            view = (status["masters"], status["members"])
+            require(view == ([master.id], [n.id for n in side]), f"{node} sees {view}")
+    links = other.status()["links"]
+    require(links == sum("s1" not in link for link in fleet.links), f"{links} links are in use")
+
+
+@pytest.mark.parametrize(("attach", "cut_off"), [("all", "follower"), ("own", "master")])
+def test_each_side_forwards_and_healing_clears_no_flow(start_fleet, attach, cut_off):
+    from lab.partition import partition
+    from topologies import ring
+
+    topology = ring(5)
+    topology.addLink(topology.addHost("h6"), "s1")
+    fleet = start_fleet(attach, topology)
+    fleet.settle().hand_over(to=1 if cut_off == "master" else 2)
+    fleet.settle()
+    h1, h2, h3, h4, h5, h6 = hosts = fleet.net.hosts
+    assert unanswered_pings(hosts) == []
+
+    with partition(fleet, fleet.nodes[0]):
+        wait_for("a master on each side", lambda: require_a_master_on_each_side(fleet))
+        assert unanswered_pings([h1, h2], patience=0.1) == [("h1", "h2"), ("h2", "h1")]
+        for side in ([h1, h6], [h2, h3, h4, h5]):
+            forget_paths(fleet, side)
+            assert unanswered_pings(side) == []
+            assert_broadcasts_arrive_once(side)
+        # Healing gives h2 and h5 another way, through s1, which must not disturb their flow.
+        pings = [Ping(h1, h6), Ping(h2, h5)]
+        pings[1].await_replies()
+        tables = [ovs.FlowSnapshot(switch) for switch in fleet.switches]
+        paths = [ovs.FlowSnapshot(switch, PATH_FLOWS) for switch in fleet.switches]
+        assert all(snapshot.ages for snapshot in paths)
+
+    fleet.settle()
+    pings[0].await_replies(REPLIES_PAST_THE_AUDIT)
+    assert [flow for snapshot in paths for flow in snapshot.cleared()] == []
+    # A new master overwrites the table miss and the probes' flow, so their ages say nothing.
+    for table in tables:
+        assert table.ages.keys() <= ovs.FlowSnapshot(table.switch).ages.keys()
+    for ping in pings:
+        replies = ping.replies()
+        assert sorted(replies) == list(range(1, len(replies) + 1))
+    assert unanswered_pings(hosts) == []
+    assert_broadcasts_arrive_once(hosts)
