@@ -52,11 +52,12 @@ fn draw_panel(area: &Area, sheet: &Sheet, column: &Column) -> anyhow::Result<()>
     let bottom = all().map(|&(_, y)| y).fold(0.0, f64::min);
     let top = all().map(|&(_, y)| y).fold(1e-3, f64::max);
     let margin = (right - left) * 0.04;
+    let decimals = usize::from(top < 10.0) + usize::from(top < 1.0);
 
     let mut chart = ChartBuilder::on(area)
         .margin(12)
         .x_label_area_size(42)
-        .y_label_area_size(56)
+        .y_label_area_size(64)
         .build_cartesian_2d(left - margin..right + margin, bottom..top * 1.08)?;
     chart
         .configure_mesh()
@@ -64,6 +65,7 @@ fn draw_panel(area: &Area, sheet: &Sheet, column: &Column) -> anyhow::Result<()>
         .bold_line_style(BLACK.mix(0.1))
         .x_labels(8)
         .x_label_formatter(&|x| format!("{x:.0}"))
+        .y_label_formatter(&|y| format!("{y:.decimals$}"))
         .x_desc(sheet.axis)
         .y_desc(column.label)
         .label_style((FONT, 15))
