@@ -263,6 +263,12 @@ impl Directory {
         homes.fold(0.0, |total, (&dpid, _)| total + self.switch_load(dpid))
     }
 
+    /// The load of the switches that a master holds.
+    pub fn carried(&self, master: &Profile) -> f64 {
+        let held = master.holdings.held.iter();
+        held.fold(0.0, |total, &dpid| total + self.switch_load(dpid))
+    }
+
     pub fn is_reachable(&self, id: NodeId) -> bool {
         self.routes().contains_key(&id)
     }

@@ -6,7 +6,7 @@ use super::directory::Directory;
 use super::neighbours::Neighbours;
 use super::settings::Timing;
 use super::standing::{Reign, Stance};
-use crate::election::{Graph, NodeId};
+use crate::election::{Graph, Node, NodeId};
 
 pub struct Electorate<'a> {
     pub id: NodeId,
@@ -58,5 +58,14 @@ impl Electorate<'_> {
     pub fn hop_time(&self) -> Duration {
         let slowest = self.neighbours.up().map(|(_, link)| link.delay()).max();
         self.timing.resend() + slowest.unwrap_or_default() * 2
+    }
+}
+
+/// The same node, as one that must not win.
+pub fn unfit(node: Node) -> Node {
+    Node {
+        fitness: 0,
+        capacity: 0.0,
+        ..node
     }
 }

@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::electorate::Electorate;
-use crate::election::{Domain, Node, NodeId, optimal};
+use super::electorate::{Electorate, unfit};
+use crate::election::{Domain, NodeId, optimal};
 
 /// The result that a node waits for.
 #[derive(Debug)]
@@ -53,11 +53,7 @@ impl Chooser {
         let mut group = all.group();
         for &id in &self.passed_over {
             if let Some(&node) = group.node(id) {
-                group.add_node(Node {
-                    fitness: 0,
-                    capacity: 0.0,
-                    ..node
-                });
+                group.add_node(unfit(node));
             }
         }
         let domain = optimal(&group)

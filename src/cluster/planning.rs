@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use tracing::info;
 
 use super::Cluster;
+use super::electorate::unfit;
 use super::merge::HEADROOM;
+use super::profile::Profile;
 use super::role::Role;
 use super::settings::Lead;
 use super::standing::{Reign, number};
@@ -128,15 +130,26 @@ impl Cluster {
     /// The load by which the reachable masters are over their capacities, in the election's units.
     fn excess(&self) -> f64 {
         let masters = self.directory.masters();
-        let excess = masters.map(|(reign, profile)| {
-            (self.directory.load_of(&self.directory.members(reign)) - profile.capacity).max(0.0)
-        });
+        let excess = masters.map(|(_, it)| (self.directory.carried(it) - it.capacity).max(0.0));
         excess.sum::<f64>() / 1e3
     }
 
     fn relieve_overload(&mut self, now: Instant) {
         let is_staying = |id| self.directory.profile(id).is_some_and(|it| !it.leaving);
-        let graph = self.directory.graph(None, is_staying);
+        let mut graph = self.directory.graph(None, is_staying);
+        // Room is of no use on a node that misses the switches.
+        let held = || {
+            self.directory
+                .masters()
+                .flat_map(|(_, it)| &it.holdings.held)
+        };
+        for node in graph.nodes().copied().collect::<Vec<_>>() {
+            let reaches =
+                |it: &Profile| held().all(|&dpid| self.directory.could_reach(&it.holdings, dpid));
+            if !self.directory.profile(node.id).is_some_and(reaches) {
+                graph.add_node(unfit(node));
+            }
+        }
         let excess = |domains: &Vec<Domain>| -> f64 {
             let over = |it: &Domain| {
                 let capacity = graph.node(it.master).map_or(0.0, |node| node.capacity);
@@ -241,11 +254,7 @@ impl Cluster {
     fn best_heir(&self, reign: Reign) -> Option<NodeId> {
         let mut graph = self.candidates(reign);
         let master = *graph.node(reign.master)?;
-        graph.add_node(Node {
-            fitness: 0,
-            capacity: 0.0,
-            ..master
-        });
+        graph.add_node(unfit(master));
         best_master(&graph).filter(|&id| graph.node(id).is_some_and(|it| it.fitness > 0))
     }
 

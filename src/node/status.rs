@@ -139,8 +139,8 @@ impl Node {
         switches.sort_by(|a, b| a.dpid.cmp(&b.dpid));
         let summary = self.app.summary();
         let members = reign.map(|it| directory.members(it)).unwrap_or_default();
-        let load = directory.load_of(&members);
         let master = reign.and_then(|it| directory.profile(it.master));
+        let load = master.map_or(0.0, |it| directory.carried(it));
         Status {
             node: self.cluster.id(),
             role: self.role(),

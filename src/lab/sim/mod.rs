@@ -251,6 +251,10 @@ impl World {
             let ((at, _), event) = next.remove_entry();
             self.now = at;
             self.handle(event);
+            if self.promises.is_broken() {
+                // A storm would only grow.
+                self.events.clear();
+            }
         }
         self.now = end;
     }

@@ -54,6 +54,10 @@ impl Promises {
         self.breach.clone().map_or(Ok(()), Err)
     }
 
+    pub fn is_broken(&self) -> bool {
+        self.breach.is_some()
+    }
+
     pub fn report(&mut self, promise: Promise, at: Duration, how: String) {
         self.breach.get_or_insert(Breach { promise, at, how });
     }

@@ -272,6 +272,9 @@ impl Run {
     fn mend(&mut self) -> Result<(), Breach> {
         self.world.inject(&Fault::Heal);
         self.revive_all();
+        // A node that was told to stop may only now get round to it.
+        self.run_with_traffic(Duration::from_millis(2100), |_| ());
+        self.revive_all();
         self.settle(World::misshapen)?;
         let deleted: u64 = self
             .world
