@@ -7,6 +7,7 @@ mod experiment;
 mod handover;
 mod init;
 mod run;
+mod sim;
 mod status;
 
 use std::io::{self, Write};
@@ -42,6 +43,8 @@ enum Command {
     Elect(elect::Args),
     /// Compare the elections on random networks, with tables and charts
     Experiment(experiment::Args),
+    /// Simulate a fleet on a virtual clock, and check its promises
+    Sim(Box<sim::Args>),
 }
 
 impl Command {
@@ -55,6 +58,7 @@ impl Command {
             Self::Check(args) => check::run(&args),
             Self::Elect(args) => elect::run(&args),
             Self::Experiment(args) => experiment::run(&args),
+            Self::Sim(args) => sim::run(&args),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::wire::openflow::Dpid;
 use crate::wire::peer::Key;
 
 /// What carries the control traffic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Control {
     /// A management network. Every node is a neighbour, and every switch lists every controller.
     Flat,

@@ -6,6 +6,7 @@ mod fault;
 mod layout;
 mod machine;
 mod promises;
+pub mod scenario;
 pub mod schedule;
 mod settle;
 mod tcp;

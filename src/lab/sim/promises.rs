@@ -76,6 +76,11 @@ impl Promises {
         hosts.is_some_and(|hosts| hosts.contains(&host))
     }
 
+    /// Keeps a long run's memory bounded.
+    pub fn forget_frames_before(&mut self, tag: u64) {
+        self.deliveries = self.deliveries.split_off(&tag);
+    }
+
     pub fn check_delivery(&mut self, at: Duration, frame: TestFrame, host: HostId) {
         let TestFrame { tag, dst, .. } = frame;
         let is_repeat = !self.deliveries.entry(tag).or_default().insert(host);

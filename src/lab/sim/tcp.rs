@@ -69,8 +69,10 @@ impl World {
 
     pub(super) fn send_segment(&mut self, pipe: Pipe, segment: Segment) {
         let (way, now) = (self.way(pipe), self.now);
+        let is_clear = self.flights.entry(pipe).or_default().blocked.is_empty();
+        let delay = way.filter(|_| is_clear).and_then(|it| self.delay_over(it));
         let flight = self.flights.entry(pipe).or_default();
-        let Some(way) = way.filter(|_| flight.blocked.is_empty()) else {
+        let Some(delay) = delay else {
             flight.blocked.push_back(segment);
             if flight.blocked.len() == 1 {
                 flight.blocked_since = now;
@@ -78,14 +80,17 @@ impl World {
             }
             return;
         };
-        let earliest = flight.last_arrival;
-        let mut delay = way.delay + self.jitter(way);
-        while self.is_lost(way) {
-            delay += FAST_RETRANSMIT + way.delay * 2;
-        }
-        let arrival = earliest.max(now + delay);
-        self.flights.entry(pipe).or_default().last_arrival = arrival;
+        let arrival = flight.last_arrival.max(now + delay);
+        flight.last_arrival = arrival;
         self.schedule(arrival - now, Event::Segment(pipe, segment));
+    }
+
+    /// How long a segment takes, unless the way loses so much that it is as good as blocked.
+    fn delay_over(&mut self, way: Way) -> Option<Duration> {
+        const TRIES: u32 = 1000;
+        let delay = way.delay + self.jitter(way);
+        let losses = (0..TRIES).find(|_| !self.is_lost(way))?;
+        Some(delay + (FAST_RETRANSMIT + way.delay * 2) * losses)
     }
 
     pub(super) fn retransmit(&mut self, pipe: Pipe) {
