@@ -10,6 +10,7 @@ mod switches;
 mod duplicate_dpid;
 mod first_packet;
 mod generations;
+mod handover;
 mod huge_frames;
 mod metrics;
 mod ovs_ofctl;
