@@ -50,6 +50,29 @@ pub enum HandoverError {
     TooSmall(NodeId),
 }
 
+/// The masters that are over their capacities, and by how much in all.
+#[derive(Clone, Copy, Debug)]
+struct Overload {
+    masters: usize,
+    excess: f64,
+}
+
+impl Overload {
+    fn of(excesses: impl Iterator<Item = f64>) -> Self {
+        let over: Vec<_> = excesses.filter(|&it| !fits(it, 0.0)).collect();
+        Self {
+            masters: over.len(),
+            excess: over.iter().sum(),
+        }
+    }
+
+    /// Counting masters too keeps one overload that nothing can mend from hiding the rest.
+    fn is_clearly_less(self, other: Self) -> bool {
+        self.excess <= other.excess * CLEAR_GAIN
+            || self.masters < other.masters && self.excess < other.excess
+    }
+}
+
 #[derive(Debug)]
 pub struct Planner {
     next_review: Instant,
@@ -57,6 +80,8 @@ pub struct Planner {
     /// How many reviews in a row have found an overload, and a reason to hand over.
     overloaded: u32,
     misplaced: u32,
+    /// The node that the last review found better.
+    better: Option<NodeId>,
 }
 
 impl Planner {
@@ -66,6 +91,7 @@ impl Planner {
             stay_until: now + BY_HAND * u32::from(by_hand),
             overloaded: 0,
             misplaced: 0,
+            better: None,
         }
     }
 
@@ -88,7 +114,7 @@ impl Cluster {
             .masters()
             .next()
             .is_some_and(|(it, _)| it == own);
-        let is_overloaded = is_first && self.excess() > 0.0;
+        let is_overloaded = is_first && self.overload().masters > 0;
 
         let Role::Master(reigning) = &mut self.role else {
             return;
@@ -96,7 +122,9 @@ impl Cluster {
         let planner = &mut reigning.planner;
         planner.next_review = now + REVIEW_PERIOD;
         planner.overloaded = (planner.overloaded + 1) * u32::from(is_overloaded);
-        planner.misplaced = (planner.misplaced + 1) * u32::from(better.is_some());
+        let heir = better.map(|(id, _)| id);
+        let is_same = std::mem::replace(&mut planner.better, heir) == heir;
+        planner.misplaced = planner.misplaced * u32::from(is_same) + 1;
         let misplaced = planner.misplaced;
         if planner.overloaded % FUTILE_REVIEWS == OVERLOAD_REVIEWS {
             self.relieve_overload(now);
@@ -127,11 +155,9 @@ impl Cluster {
         }
     }
 
-    /// The load by which the reachable masters are over their capacities, in the election's units.
-    fn excess(&self) -> f64 {
+    fn overload(&self) -> Overload {
         let masters = self.directory.masters();
-        let excess = masters.map(|(_, it)| (self.directory.carried(it) - it.capacity).max(0.0));
-        excess.sum::<f64>() / 1e3
+        Overload::of(masters.map(|(_, it)| (self.directory.carried(it) - it.capacity) / 1e3))
     }
 
     fn relieve_overload(&mut self, now: Instant) {
@@ -150,19 +176,19 @@ impl Cluster {
                 graph.add_node(unfit(node));
             }
         }
-        let excess = |domains: &Vec<Domain>| -> f64 {
+        let overload = |domains: &[Domain]| {
             let over = |it: &Domain| {
                 let capacity = graph.node(it.master).map_or(0.0, |node| node.capacity);
-                (graph.load_of(it.members.iter().copied()) - capacity).max(0.0)
+                graph.load_of(it.members.iter().copied()) - capacity
             };
-            domains.iter().map(over).sum()
+            Overload::of(domains.iter().map(over))
         };
         // With room to spare if that can be had, so that the next small rise moves nothing.
         let mut plan = self.election.run(&with_headroom(&graph, None));
-        if excess(&plan) > 0.0 {
+        if overload(&plan).masters > 0 {
             plan = optimal(&graph);
         }
-        if excess(&plan) > self.excess() * CLEAR_GAIN {
+        if !overload(&plan).is_clearly_less(self.overload()) {
             return;
         }
         info!(
@@ -233,20 +259,21 @@ impl Cluster {
         let heir = to
             .or_else(|| self.best_heir(reign))
             .ok_or(HandoverError::NoCandidate)?;
-        if heir == reign.master {
-            return Ok(heir);
+        if heir != reign.master {
+            self.check_heir(reign, heir)?;
         }
-        self.check_heir(reign, heir)?;
         let capacity = |id| self.directory.profile(id).map_or(0.0, |it| it.capacity);
         let load = self.directory.load_of(&self.directory.members(reign));
         if capacity(heir) < load.min(capacity(reign.master)) {
             return Err(HandoverError::TooSmall(heir));
         }
-        if reign.master == self.id {
-            info!("handing over to node {heir}, as asked");
-            self.appoint(now, reign, heir, true);
-        } else {
-            self.relay_content(now, reign.master, Content::Handover(number(heir)));
+        match &mut self.role {
+            Role::Master(it) if heir == self.id => it.planner.stay_until = now + BY_HAND,
+            Role::Master(_) => {
+                info!("handing over to node {heir}, as asked");
+                self.appoint(now, reign, heir, true);
+            }
+            _ => self.relay_content(now, reign.master, Content::Handover(number(heir))),
         }
         Ok(heir)
     }

@@ -14,6 +14,9 @@ use super::{Cluster, Event};
 /// How long a winner disregards what its predecessor last said. By then links show the truth.
 const SUCCESSION: Duration = Duration::from_secs(3);
 
+/// The least life of a domain that was made to relieve an overload, so that bursts do not churn.
+const PLANNED_LIFE: Duration = Duration::from_secs(10);
+
 #[derive(Debug)]
 pub struct Reigning {
     pub reign: Reign,
@@ -28,6 +31,8 @@ pub struct Reigning {
     reviewed: u64,
     /// It began for want of another master, so that one's heartbeats are no reason to give way.
     seceded: bool,
+    /// It merges no sooner than this.
+    stands_until: Instant,
 }
 
 impl Reigning {
@@ -41,11 +46,14 @@ impl Reigning {
             yielding: None,
             reviewed: 0,
             seceded: false,
+            stands_until: now,
         }
     }
 
     pub(super) fn announced(now: Instant, announcement: &Announcement, loss: Option<Loss>) -> Self {
+        let is_planned = announcement.decreed && announcement.predecessor.is_none();
         Self {
+            stands_until: now + PLANNED_LIFE * u32::from(is_planned),
             predecessor: loss.map(|loss| loss.reign).or(announcement.predecessor),
             outlived: loss,
             ..Self::new(now, announcement.reign, announcement.by_hand)
@@ -103,7 +111,8 @@ impl Cluster {
             if other != reigning.yielding.map(|(other, _)| other) {
                 // Records lag, most of all just after two groups meet.
                 let patience = || self.timing.timeout() + self.directory.span() * 2;
-                reigning.yielding = other.map(|other| (other, now + patience()));
+                reigning.yielding =
+                    other.map(|other| (other, reigning.stands_until.max(now + patience())));
             }
         }
         match (reigning.yielding, reigning.reign) {

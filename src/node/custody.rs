@@ -70,7 +70,7 @@ impl Node {
             && self.listening_until.is_none()
             && !rivals.hold(dpid, outlived)
             && !self.is_occupied(now, custody, outlived)
-            && !self.belongs_elsewhere(rivals, dpid)
+            && !(self.belongs_elsewhere(rivals, dpid) && self.is_home_free_to_take(dpid, outlived))
     }
 
     /// Has an heir read the generation ids while its master's silence is still only a doubt.

@@ -125,6 +125,19 @@ impl Node {
         })
     }
 
+    /// Whether the master of a switch's home can take it at once too. If it did not outlive the
+    /// last holder, it would wait for the heartbeats to run out, so this node stands in meanwhile.
+    pub(super) fn is_home_free_to_take(&self, dpid: Dpid, outlived: Option<Reign>) -> bool {
+        let directory = self.cluster.directory();
+        outlived.and(directory.home(dpid)).is_none_or(|home| {
+            let reign = directory.reign_of(home);
+            let master = reign.and_then(|it| directory.profile(it.master));
+            reign == outlived
+                || directory.appointment(home).is_some()
+                || master.is_some_and(|it| it.predecessor == outlived)
+        })
+    }
+
     /// Whether the switch's home node follows another master, which reaches it.
     pub(super) fn belongs_elsewhere(&self, rivals: &Rivals, dpid: Dpid) -> bool {
         let directory = self.cluster.directory();

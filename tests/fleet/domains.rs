@@ -123,3 +123,31 @@ fn a_newcomer_joins_a_master_that_has_room() {
         (masters.len(), vec![])
     );
 }
+
+#[test]
+fn an_overload_that_nothing_can_mend_does_not_hide_one_that_can() {
+    let mut world = loaded(Election::Optimal, Control::Flat, [100.0; 6], 0.0);
+    world.set_load(0, 1000.0);
+    world.run_for(ms(20_000));
+    (1..6).for_each(|host| world.set_load(host, 30.0));
+    world.run_for(ms(30_000));
+    assert_eq!(overloaded(&world), [world.master_of(0).unwrap()]);
+}
+
+#[test]
+fn a_switch_that_was_about_to_move_is_taken_at_once_when_its_master_dies() {
+    let mut world = loaded(Election::Optimal, Control::Flat, [400.0; 6], 0.0);
+    let old = the_master(&world);
+    HOSTS.iter().for_each(|&host| world.set_load(host, 100.0));
+    world
+        .run_until(ms(20_000), |world| world.masters().len() > 1)
+        .unwrap();
+    world.run_for(ms(350));
+    let holder = world.master_of(old).unwrap();
+    world.inject(&Fault::Kill(holder));
+    assert!(
+        world
+            .run_until(ms(30), |world| world.masterless().is_none())
+            .is_some()
+    );
+}

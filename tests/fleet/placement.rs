@@ -62,6 +62,10 @@ fn a_master_chosen_by_hand_stays_for_ten_minutes() {
     world.hand_over(3, Some(0)).unwrap();
     world.run_for(ms(590_000));
     assert_eq!(the_master(&world), 0);
+    // Naming the master itself starts the time again.
+    world.hand_over(3, Some(0)).unwrap();
+    world.run_for(ms(590_000));
+    assert_eq!(the_master(&world), 0);
     world.run_for(ms(30_000));
     assert_eq!(the_master(&world), 3);
 }

@@ -54,7 +54,7 @@ impl fmt::Display for Fault {
                 write!(f, "cut off platforms {ids:?}")
             }
             Self::RestartSwitch(it) => write!(f, "restart switch {}", it + 1),
-            Self::HandOver(it) => write!(f, "hand over from node {}", it + 1),
+            Self::HandOver(it) => write!(f, "ask node {} for a handover", it + 1),
             Self::Heal => write!(f, "mend every cut"),
         }
     }
