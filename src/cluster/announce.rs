@@ -92,11 +92,21 @@ impl Cluster {
             );
             self.begin_reign(now, Reigning::announced(now, announcement, loss));
         } else {
-            let mut following = Following::new(now, reign, predecessor, self.timing);
-            following.upstream = self.directory.next_hop(reign.master);
-            // The announcement has yet to reach the master, and its first beat to come back.
-            following.allow(now, span * 3);
-            self.follow(now, following, !decreed);
+            self.follow_announced(now, reign, predecessor, !decreed);
         }
+    }
+
+    pub(super) fn follow_announced(
+        &mut self,
+        now: Instant,
+        reign: Reign,
+        predecessor: Option<Reign>,
+        elected: bool,
+    ) {
+        let mut following = Following::new(now, reign, predecessor, self.timing);
+        following.upstream = self.directory.next_hop(reign.master);
+        // The announcement has yet to reach the master, and its first beat to come back.
+        following.allow(now, self.directory.span() * 3);
+        self.follow(now, following, elected);
     }
 }

@@ -157,8 +157,9 @@ impl Cluster {
             return false;
         };
         let own = reigning.reign;
+        let has_replaced = reigning.seceded || reigning.predecessor == Some(other);
         let is_due = now >= reigning.since + self.timing.timeout()
-            && (!reigning.seceded || self.profile.holdings.held.is_empty())
+            && (!has_replaced || self.profile.holdings.held.is_empty())
             && yields_unheard(&self.directory, own, other, extent);
         if is_due {
             self.give_way(now, own, other);

@@ -94,7 +94,8 @@ impl Cluster {
                 if let Some(reign) = self.joinable(loss, standing) {
                     let timing = self.timing.at_least(standing.interval);
                     let following = Following::new(now, reign, standing.predecessor, timing);
-                    self.follow(now, following, false);
+                    let replaces = |loss: Loss| standing.predecessor == Some(loss.reign);
+                    self.follow(now, following, loss.is_some_and(replaces));
                     self.hear_as_follower(now, from, standing);
                 }
             }
@@ -136,16 +137,8 @@ impl Cluster {
     fn joinable(&self, loss: Option<Loss>, standing: &Standing) -> Option<Reign> {
         let reign = standing.live_reign().filter(|it| it.master != self.id)?;
         let fresh = standing.age < self.timing.at_least(standing.interval).patience();
-        let is_over =
-            |it: &Reign| it.master == self.id || loss.is_some_and(|loss| loss.reign == *it);
-        let appointment = self
-            .directory
-            .appointment(self.id)
-            .filter(|it| !is_over(it));
         let welcome = match loss {
             Some(loss) if loss.reign == reign => loss.is_refuted_by(standing),
-            // It was announced before this node knew that it was lost.
-            _ if appointment.is_some() => appointment == Some(reign),
             // The lost master's switches need an election, unless there has been one.
             Some(loss) if loss.reason != Reason::Abandoned => {
                 let succeeded = standing.predecessor == Some(loss.reign)
@@ -278,6 +271,11 @@ impl Cluster {
         }
         self.change_role(now, Role::Lost(Lost::new(now, Some(loss), listen)));
         self.events.push_back(Event::Lost(loss));
+        // The election may have ended before this node knew that it was lost.
+        let appointment = self.directory.appointment(self.id);
+        if let Some(reign) = appointment.filter(|&it| it != loss.reign && it.master != self.id) {
+            self.follow_announced(now, reign, Some(loss.reign), true);
+        }
     }
 
     pub(super) fn change_role(&mut self, now: Instant, role: Role) {

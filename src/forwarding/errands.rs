@@ -26,9 +26,7 @@ impl Forwarding {
                     self.flood_switch(cx, Dpid(dpid), None, &frame);
                 }
             }
-            Some((Task::Stretch(stretch), header))
-                if self.held.contains_key(&Dpid(stretch.dpid)) =>
-            {
+            Some((Task::Stretch(stretch), header)) => {
                 let ingress = Place {
                     dpid: Dpid(stretch.dpid),
                     port: PortNo(stretch.port),
@@ -39,7 +37,12 @@ impl Forwarding {
                     hops_left: stretch.hops_left,
                     ..Journey::new(ingress, hosts, &frame)
                 };
-                self.carry_on(cx, journey);
+                if self.held.contains_key(&ingress.dpid) {
+                    self.carry_on(cx, journey);
+                } else {
+                    // The switch has changed hands since the errand was sent.
+                    self.hand_on(cx, journey, ingress);
+                }
             }
             _ => {}
         }

@@ -70,6 +70,10 @@ impl Forwarding {
             self.take_trial(Place { dpid, port });
         }
         self.held.remove(&dpid);
+        // The taker's record may have come first.
+        if !self.is_vacant(cx, dpid) {
+            return;
+        }
         let grace = if taken { VACANCY_GRACE } else { HANDOVER_GRACE };
         self.timers.set(Timer::Forget(dpid), cx.now() + grace);
     }
@@ -220,7 +224,13 @@ impl Forwarding {
     fn apply(&mut self, cx: &mut dyn Context, fact: Fact) {
         self.revision += 1;
         match fact {
-            Fact::Switch(dpid, switch) => self.topology.set_switch(dpid, switch),
+            Fact::Switch(dpid, switch) => {
+                // Another master has taken it up, so a later gap in its holder's links starts afresh.
+                if switch.as_ref().is_some_and(|it| it.holder != cx.node()) {
+                    self.timers.cancel(Timer::Forget(dpid));
+                }
+                self.topology.set_switch(dpid, switch);
+            }
             Fact::Sighting(sighting, seen) => self.apply_sighting(cx, sighting, seen),
             Fact::Host(host, place) => {
                 // Old paths still lead to the old switch, miss there, and are given new ones.

@@ -80,15 +80,16 @@ impl Forwarding {
         true
     }
 
-    fn hand_on(&self, cx: &mut dyn Context, journey: Journey, next: Place) {
-        if let Some(hops_left) = journey.hops_left.checked_sub(1) {
+    pub(super) fn hand_on(&self, cx: &mut dyn Context, journey: Journey, next: Place) {
+        let holder = self.topology.switches().get(&next.dpid).map(|it| it.holder);
+        if let Some((holder, hops_left)) = holder.zip(journey.hops_left.checked_sub(1)) {
             let stretch = Stretch {
                 dpid: next.dpid.0,
                 port: next.port.0,
                 deliver: journey.deliver,
                 hops_left,
             };
-            let holder = self.topology.switches()[&next.dpid].holder;
+
             send_errand(cx, holder, journey.frame, Task::Stretch(stretch));
         }
     }

@@ -39,7 +39,7 @@ pub struct Custody {
     /// Since when no master has been able to reach the switch.
     pub orphaned: Option<Instant>,
     is_silent: bool,
-    last_silent: Option<Instant>,
+    pub last_silent: Option<Instant>,
     /// How often a controller outside the fleet has taken the switch.
     outside_takeovers: u32,
 }

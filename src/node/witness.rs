@@ -127,9 +127,14 @@ impl Node {
             } else if let Some(reign) = standing.reign.filter(|it| it.master != self.cluster.id()) {
                 occupant = Occupant::of_heartbeat(reign, heartbeat.clock, now + hold);
                 let (held, reached) = (heartbeat.held as usize, heartbeat.reached as usize);
-                if self
-                    .cluster
-                    .witness(now, &standing, hold, Extent { held, reached })
+                // What was stuck on a silent connection tells of the past.
+                let last_silent = self.switches[id].custody.last_silent;
+                let is_fresh =
+                    last_silent.is_none_or(|at| now >= at + self.cluster.timing().timeout());
+                if is_fresh
+                    && self
+                        .cluster
+                        .witness(now, &standing, hold, Extent { held, reached })
                 {
                     self.give_up_switches(now);
                 }

@@ -85,3 +85,15 @@ fn long_links_cause_no_false_failover() {
     world.run_for(ms(20_000));
     assert_unmoved(&mut world, &[Fault::Heal], 120_000);
 }
+
+#[test]
+fn a_follower_that_notices_late_joins_the_winner_rather_than_elect() {
+    let mut world = ring(5, Control::Mesh);
+    let old = the_master(&world);
+    world.inject(&Fault::PowerOff(old));
+    world.run_until(ms(1000), |world| {
+        assert!(world.masters().len() <= 1);
+        false
+    });
+    assert!(has_new_master(&world, old));
+}
