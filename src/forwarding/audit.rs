@@ -38,10 +38,6 @@ impl Forwarding {
         self.timers.set(Timer::Audit(dpid), cx.now() + PAUSE + turn);
     }
 
-    pub(super) fn request_audit(&mut self, cx: &mut dyn Context, dpid: Dpid) {
-        self.timers.set(Timer::Audit(dpid), cx.now());
-    }
-
     pub(super) fn start_audit(&mut self, cx: &mut dyn Context, dpid: Dpid) {
         let Some(held) = self.held.get_mut(&dpid) else {
             return;

@@ -34,6 +34,7 @@ impl Forwarding {
                 let hosts = [header.src, header.dst].map(|mac| Host::new(header.vlan, mac));
                 let journey = Journey {
                     deliver: stretch.deliver,
+                    repair: stretch.repair.map(Into::into),
                     hops_left: stretch.hops_left,
                     ..Journey::new(ingress, hosts, &frame)
                 };

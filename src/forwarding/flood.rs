@@ -34,6 +34,7 @@ impl Forwarding {
                 elsewhere.entry(holder).or_default().push(dpid.0);
             }
         }
+        elsewhere.remove(&cx.node());
         for (holder, switches) in elsewhere {
             send_errand(cx, holder, frame, Task::Flood(Flood { switches }));
         }

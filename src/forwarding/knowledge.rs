@@ -177,7 +177,7 @@ impl Forwarding {
             .filter(is_full)
         {
             self.forget_hosts(cx, place);
-            self.request_audit(cx, place.dpid);
+            self.timers.set(Timer::Audit(place.dpid), cx.now());
         }
     }
 
@@ -264,7 +264,9 @@ impl Forwarding {
         if was_live && !self.topology.is_live(sighting) {
             for end in [sighting.at, sighting.from] {
                 if self.own_port(end).is_some() {
-                    self.request_audit(cx, end.dpid);
+                    // The far end's holder may be about to correct it.
+                    self.timers
+                        .set(Timer::Audit(end.dpid), cx.now() + CORRECTION_PAUSE * 2);
                 }
             }
         }

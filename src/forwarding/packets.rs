@@ -82,7 +82,12 @@ impl Forwarding {
         if dst.mac().is_multicast() || !self.topology.has_link_at(ingress) {
             return Handled::Otherwise;
         }
-        let handled = self.carry_on(cx, journey);
+        let crosses = self
+            .hosts
+            .place(dst)
+            .is_some_and(|it| self.leaves_domain(ingress, it));
+        let repair = crosses.then_some(ingress);
+        let handled = self.carry_on(cx, Journey { repair, ..journey });
         // After a repair, the way through here may be a detour.
         if let Some((origin, egress)) = self.hosts.place(src).zip(self.hosts.place(dst))
             && origin != egress
@@ -106,7 +111,6 @@ impl Forwarding {
         };
         let [origin, egress] = journey.hosts.map(|host| self.hosts.place(host));
         match egress {
-            Some(egress) if self.could_loop(cx, journey.ingress, egress) => {}
             Some(egress) if self.set_up(cx, journey, egress) => return Handled::FlowSetUp,
             _ if journey.deliver => self.flood(cx, journey.ingress.dpid, origin, journey.frame),
             _ => {}

@@ -22,6 +22,9 @@ pub struct Journey<'a> {
     /// False if only the flows are wanted.
     pub deliver: bool,
     pub hops_left: u32,
+    /// Where a broken path was taken up. The new way may join the old one upstream, and would be a
+    /// loop if that were not rewritten. So the first stretch waits until all the others are in.
+    pub repair: Option<Place>,
 }
 
 impl<'a> Journey<'a> {
@@ -34,6 +37,7 @@ impl<'a> Journey<'a> {
             frame,
             deliver: true,
             hops_left: MOST_STRETCHES,
+            repair: None,
         }
     }
 }
@@ -51,19 +55,22 @@ impl Forwarding {
         let Some(mut hops) = self.topology.path(ingress.dpid, egress.dpid) else {
             return false;
         };
+        let must_wait = journey.repair == Some(ingress);
         loop {
             let hop = hops.next();
             let port = hop.map_or(egress.port, |hop| hop.out);
             let (out, to_link) = (Some(port), hop.is_some());
-            PathFlow {
-                ingress,
-                src,
-                dst,
-                out,
-                from_link,
-                to_link,
+            if !must_wait {
+                PathFlow {
+                    ingress,
+                    src,
+                    dst,
+                    out,
+                    from_link,
+                    to_link,
+                }
+                .install(cx);
             }
-            .install(cx);
             match hop.map(|hop| hop.next) {
                 Some(next) if self.held.contains_key(&next.dpid) => {
                     (ingress, from_link) = (next, true)
@@ -71,13 +78,26 @@ impl Forwarding {
                 Some(next) if !self.is_vacant(cx, next.dpid) => {
                     break self.hand_on(cx, journey, next);
                 }
-                _ if journey.deliver => {
-                    break emit_at(cx, Place { port, ..ingress }, journey.frame);
-                }
-                _ => break,
+                Some(_) if journey.repair.is_some() => break,
+                _ => break self.finish(cx, journey, Place { port, ..ingress }),
             }
         }
         true
+    }
+
+    #[inline]
+    fn finish(&self, cx: &mut dyn Context, journey: Journey, exit: Place) {
+        if journey.deliver {
+            emit_at(cx, exit, journey.frame);
+        }
+        if let Some(start) = journey.repair {
+            let go_ahead = Journey {
+                deliver: false,
+                repair: None,
+                ..journey
+            };
+            self.hand_on(cx, go_ahead, start);
+        }
     }
 
     pub(super) fn hand_on(&self, cx: &mut dyn Context, journey: Journey, next: Place) {
@@ -87,6 +107,7 @@ impl Forwarding {
                 dpid: next.dpid.0,
                 port: next.port.0,
                 deliver: journey.deliver,
+                repair: journey.repair.map(Into::into),
                 hops_left,
             };
 
@@ -94,24 +115,12 @@ impl Forwarding {
         }
     }
 
-    /// Whether a frame would pass between other masters' switches, one of whose holders is out of
-    /// touch. It may see another way and send the frame back, and two such flows would be a loop.
-    pub(super) fn could_loop(&self, cx: &dyn Context, ingress: Place, egress: Place) -> bool {
-        let is_foreign = |place: &Place| !self.held.contains_key(&place.dpid);
-        let entry = self
-            .topology
-            .sightings_at(ingress)
-            .map(|it| it.from)
-            .find(is_foreign);
-        let onward = self
+    pub(super) fn leaves_domain(&self, ingress: Place, egress: Place) -> bool {
+        let mut hops = self
             .topology
             .path(ingress.dpid, egress.dpid)
             .into_iter()
             .flatten();
-        let mut onward = onward.map(|hop| hop.next).filter(is_foreign).peekable();
-        let is_out_of_touch = |place: Place| self.is_vacant(cx, place.dpid);
-        entry.is_some()
-            && onward.peek().is_some()
-            && entry.into_iter().chain(onward).any(is_out_of_touch)
+        hops.any(|hop| !self.held.contains_key(&hop.next.dpid))
     }
 }

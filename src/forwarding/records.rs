@@ -8,7 +8,7 @@ use super::hosts::Host;
 use super::topology::{Port, Seen, Sighting, Switch};
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, PortNo};
-use crate::wire::peer::proto::{HostRecord, SightingRecord, SwitchRecord, switch_record};
+use crate::wire::peer::proto::{PlaceRecord, SightingRecord, SwitchRecord, switch_record};
 
 const SWITCH: u8 = b's';
 const SIGHTING: u8 = b'l';
@@ -45,10 +45,7 @@ impl Fact {
             Self::Host(host, place) => {
                 key.put_u8(HOST);
                 key.put_u64(host.0);
-                place.map(|Place { dpid, port }| {
-                    let (dpid, port) = (dpid.0, port.0);
-                    HostRecord { dpid, port }.encode_to_vec()
-                })
+                place.map(|it| PlaceRecord::from(it).encode_to_vec())
             }
         };
         cx.write(&key, value);
@@ -72,12 +69,30 @@ impl Fact {
                 Self::Sighting(Sighting { at, from }, seen)
             }
             HOST => {
-                let record = value.and_then(|value| HostRecord::decode(value).ok());
+                let record = value.and_then(|value| PlaceRecord::decode(value).ok());
                 let host = Host(key.try_get_u64().ok()?);
-                Self::Host(host, record.map(|it| place(it.dpid, it.port)))
+                Self::Host(host, record.map(Into::into))
             }
             _ => return None,
         })
+    }
+}
+
+impl From<Place> for PlaceRecord {
+    fn from(Place { dpid, port }: Place) -> Self {
+        Self {
+            dpid: dpid.0,
+            port: port.0,
+        }
+    }
+}
+
+impl From<PlaceRecord> for Place {
+    fn from(PlaceRecord { dpid, port }: PlaceRecord) -> Self {
+        Self {
+            dpid: Dpid(dpid),
+            port: PortNo(port),
+        }
     }
 }
 

@@ -62,10 +62,7 @@ impl Context for AppContext<'_> {
     }
 
     fn tell(&mut self, node: u16, bytes: Vec<u8>) {
-        // The app would otherwise be told its own message later, when things may have changed.
-        if node != self.node() {
-            self.cluster.relay(self.now, NodeId(node), bytes);
-        }
+        self.cluster.relay(self.now, NodeId(node), bytes);
     }
 
     fn is_reachable(&self, node: u16) -> bool {

@@ -105,6 +105,11 @@ impl Node {
         self.cluster.live_reign().map(|reign| reign.master)
     }
 
+    /// The masters that this node can reach.
+    pub fn masters(&self) -> impl Iterator<Item = NodeId> {
+        self.cluster.directory().masters().map(|(it, _)| it.master)
+    }
+
     /// Whether every switch that this node's master should have has confirmed it, as far as is known here.
     pub fn is_settled(&self) -> bool {
         let directory = self.cluster.directory();
@@ -149,7 +154,7 @@ impl Node {
             members: members.into_iter().collect(),
             load,
             overloaded: master.is_some_and(|it| load > it.capacity),
-            masters: directory.masters().map(|(it, _)| it.master).collect(),
+            masters: self.masters().collect(),
             capacity: self.cluster.profile().capacity,
             switches,
             links: summary.links,

@@ -10,6 +10,7 @@ use crate::lab::topology::Topology;
 use crate::node::Lead;
 
 const TRAFFIC_PERIOD: Duration = Duration::from_millis(10);
+const OUT_OF_TOUCH: Duration = Duration::from_millis(600);
 const RUNNING_FLOWS: usize = 3;
 /// In a fleet that is short of capacity, a node can carry any one switch, but only a few together.
 const TIGHT_CAPACITY: f64 = 250.0;
@@ -84,6 +85,8 @@ struct Run {
 struct Traffic {
     random: Rng,
     running: Vec<(usize, usize)>,
+    /// When every master last had a chain of neighbours to every other.
+    in_touch: Duration,
 }
 
 impl Traffic {
@@ -94,6 +97,18 @@ impl Traffic {
     }
 
     fn send(&mut self, world: &mut World) {
+        // A master routes round the switches of one that it cannot talk to, so paths rightly change.
+        let masters = world.masters();
+        let knows_all = |&it: &usize| {
+            world
+                .node(it)
+                .is_some_and(|it| it.masters().count() >= masters.len())
+        };
+        if masters.iter().all(knows_all) {
+            self.in_touch = world.now();
+        } else if world.now() > self.in_touch + OUT_OF_TOUCH {
+            world.promises.note_disturbance();
+        }
         for &(from, to) in &self.running {
             let tag = world.unicast(from, to);
             // Frames cross the data plane in no time, so one that has a flow is there already.
@@ -127,6 +142,7 @@ impl Run {
         let mut traffic = Traffic {
             random: random.fork(),
             running: Vec::new(),
+            in_touch: world.now(),
         };
         traffic.running = (0..RUNNING_FLOWS).map(|_| traffic.pair(&world)).collect();
         let mut run = Self {
