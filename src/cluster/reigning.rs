@@ -127,20 +127,21 @@ impl Cluster {
         self.decree(now, other, self.directory.members(own), Some(own), false);
     }
 
-    /// Takes a master's heartbeat from a switch. True if this node gave way to that master.
+    /// Takes a master's heartbeat from a switch. True if this node gave way to that master, which
+    /// it does only if its `extent` is given.
     pub fn witness(
         &mut self,
         now: Instant,
         standing: &Standing,
         hold: Duration,
-        extent: Extent,
+        extent: Option<Extent>,
     ) -> bool {
         let was_sparse = match &self.role {
             Role::Follower(following) => following.is_sparse(now),
             _ => true,
         };
         self.hear(now, None, standing);
-        let gave_way = self.meet_unheard(now, standing, extent);
+        let gave_way = extent.is_some_and(|it| self.meet_unheard(now, standing, it));
         // A master that does not know of this node sends it only slow heartbeats.
         if let Role::Follower(following) = &mut self.role
             && was_sparse

@@ -33,8 +33,9 @@ impl Forwarding {
                 };
                 let hosts = [header.src, header.dst].map(|mac| Host::new(header.vlan, mac));
                 let journey = Journey {
+                    from_link: !self.is_own_edge(ingress),
                     deliver: stretch.deliver,
-                    repair: stretch.repair.map(Into::into),
+                    start: stretch.start.map(Into::into),
                     hops_left: stretch.hops_left,
                     ..Journey::new(ingress, hosts, &frame)
                 };
@@ -46,6 +47,13 @@ impl Forwarding {
                 }
             }
             _ => {}
+        }
+    }
+
+    fn carry_on(&mut self, cx: &mut dyn Context, journey: Journey) {
+        let [origin, egress] = journey.hosts.map(|host| self.hosts.place(host));
+        if !egress.is_some_and(|egress| self.set_up(cx, journey, egress)) && journey.deliver {
+            self.flood(cx, journey.ingress.dpid, origin, journey.frame);
         }
     }
 }

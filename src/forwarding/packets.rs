@@ -65,7 +65,7 @@ impl Forwarding {
             return Handled::FlowSetUp;
         }
         let journey = Journey::new(ingress, [src, dst], bytes);
-        if egress.is_some_and(|egress| self.set_up(cx, journey, egress)) {
+        if egress.is_some_and(|egress| self.begin(cx, journey, egress)) {
             return Handled::FlowSetUp;
         }
         self.flood(cx, ingress.dpid, Some(ingress), bytes);
@@ -82,39 +82,28 @@ impl Forwarding {
         if dst.mac().is_multicast() || !self.topology.has_link_at(ingress) {
             return Handled::Otherwise;
         }
-        let crosses = self
-            .hosts
-            .place(dst)
-            .is_some_and(|it| self.leaves_domain(ingress, it));
-        let repair = crosses.then_some(ingress);
-        let handled = self.carry_on(cx, Journey { repair, ..journey });
-        // After a repair, the way through here may be a detour.
-        if let Some((origin, egress)) = self.hosts.place(src).zip(self.hosts.place(dst))
-            && origin != egress
-            && self.held.contains_key(&origin.dpid)
-        {
-            let whole = Journey {
-                ingress: origin,
-                deliver: false,
-                ..journey
-            };
-            self.set_up(cx, whole, egress);
-        }
-        handled
-    }
-
-    /// Takes a path up where it enters a held switch from a link.
-    pub(super) fn carry_on(&mut self, cx: &mut dyn Context, journey: Journey) -> Handled {
-        let journey = Journey {
+        let (origin, egress) = (self.hosts.place(src), self.hosts.place(dst));
+        let onward = Journey {
             from_link: true,
             ..journey
         };
-        let [origin, egress] = journey.hosts.map(|host| self.hosts.place(host));
-        match egress {
-            Some(egress) if self.set_up(cx, journey, egress) => return Handled::FlowSetUp,
-            _ if journey.deliver => self.flood(cx, journey.ingress.dpid, origin, journey.frame),
-            _ => {}
+        let Some(egress) = egress.filter(|&egress| self.begin(cx, onward, egress)) else {
+            self.flood(cx, ingress.dpid, origin, journey.frame);
+            return Handled::Otherwise;
+        };
+        // After a repair, the way through here may be a detour.
+        if let Some(origin) = origin.filter(|it| *it != egress && self.held.contains_key(&it.dpid))
+        {
+            self.begin(
+                cx,
+                Journey {
+                    ingress: origin,
+                    deliver: false,
+                    ..journey
+                },
+                egress,
+            );
         }
-        Handled::Otherwise
+        Handled::FlowSetUp
     }
 }

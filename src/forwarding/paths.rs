@@ -22,9 +22,9 @@ pub struct Journey<'a> {
     /// False if only the flows are wanted.
     pub deliver: bool,
     pub hops_left: u32,
-    /// Where a broken path was taken up. The new way may join the old one upstream, and would be a
-    /// loop if that were not rewritten. So the first stretch waits until all the others are in.
-    pub repair: Option<Place>,
+    /// Where a path across domains starts. It may join an old one upstream, and would be a loop if
+    /// that were not rewritten. So the first stretch waits until all the others are in.
+    pub start: Option<Place>,
 }
 
 impl<'a> Journey<'a> {
@@ -37,7 +37,7 @@ impl<'a> Journey<'a> {
             frame,
             deliver: true,
             hops_left: MOST_STRETCHES,
-            repair: None,
+            start: None,
         }
     }
 }
@@ -55,7 +55,7 @@ impl Forwarding {
         let Some(mut hops) = self.topology.path(ingress.dpid, egress.dpid) else {
             return false;
         };
-        let must_wait = journey.repair == Some(ingress);
+        let must_wait = journey.start == Some(ingress);
         loop {
             let hop = hops.next();
             let port = hop.map_or(egress.port, |hop| hop.out);
@@ -78,7 +78,7 @@ impl Forwarding {
                 Some(next) if !self.is_vacant(cx, next.dpid) => {
                     break self.hand_on(cx, journey, next);
                 }
-                Some(_) if journey.repair.is_some() => break,
+                Some(_) if journey.start.is_some() => break,
                 _ => break self.finish(cx, journey, Place { port, ..ingress }),
             }
         }
@@ -90,10 +90,10 @@ impl Forwarding {
         if journey.deliver {
             emit_at(cx, exit, journey.frame);
         }
-        if let Some(start) = journey.repair {
+        if let Some(start) = journey.start {
             let go_ahead = Journey {
                 deliver: false,
-                repair: None,
+                start: None,
                 ..journey
             };
             self.hand_on(cx, go_ahead, start);
@@ -107,7 +107,7 @@ impl Forwarding {
                 dpid: next.dpid.0,
                 port: next.port.0,
                 deliver: journey.deliver,
-                repair: journey.repair.map(Into::into),
+                start: journey.start.map(Into::into),
                 hops_left,
             };
 
@@ -115,12 +115,18 @@ impl Forwarding {
         }
     }
 
-    pub(super) fn leaves_domain(&self, ingress: Place, egress: Place) -> bool {
-        let mut hops = self
-            .topology
-            .path(ingress.dpid, egress.dpid)
-            .into_iter()
-            .flatten();
-        hops.any(|hop| !self.held.contains_key(&hop.next.dpid))
+    /// Begins a path at a held switch. False if there is no way to `egress`.
+    #[inline]
+    pub(super) fn begin(&self, cx: &mut dyn Context, mut journey: Journey, egress: Place) -> bool {
+        if self.held.len() < self.topology.switches().len() {
+            let hops = self.topology.path(journey.ingress.dpid, egress.dpid);
+            let mut switches = hops.into_iter().flatten().map(|hop| hop.next.dpid);
+            // A master that is out of touch cannot say that its stretch is in. A frame from a host
+            // may still try that way, but one that has come over a link could be going round.
+            let foreign = switches.find(|dpid| !self.held.contains_key(dpid));
+            let must_wait = foreign.is_some_and(|it| journey.from_link || !self.is_vacant(cx, it));
+            journey.start = must_wait.then_some(journey.ingress);
+        }
+        self.set_up(cx, journey, egress)
     }
 }

@@ -127,15 +127,16 @@ impl Node {
             } else if let Some(reign) = standing.reign.filter(|it| it.master != self.cluster.id()) {
                 occupant = Occupant::of_heartbeat(reign, heartbeat.clock, now + hold);
                 let (held, reached) = (heartbeat.held as usize, heartbeat.reached as usize);
+                // A follower keeps no dialled connection, so it could not go on hearing that way.
+                let extent = self.switches[id]
+                    .dialled
+                    .is_none()
+                    .then_some(Extent { held, reached });
                 // What was stuck on a silent connection tells of the past.
                 let last_silent = self.switches[id].custody.last_silent;
                 let is_fresh =
                     last_silent.is_none_or(|at| now >= at + self.cluster.timing().timeout());
-                if is_fresh
-                    && self
-                        .cluster
-                        .witness(now, &standing, hold, Extent { held, reached })
-                {
+                if is_fresh && self.cluster.witness(now, &standing, hold, extent) {
                     self.give_up_switches(now);
                 }
                 self.next_step = self.next_step.min(now);
