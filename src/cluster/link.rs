@@ -199,6 +199,12 @@ impl Link {
         latest
     }
 
+    /// Whether a hello has gone unanswered for a whole interval, so that the link may be dead.
+    pub fn is_faltering(&self, now: Instant) -> bool {
+        self.unanswered
+            .is_some_and(|it| now >= it.since + self.timing().echo_interval)
+    }
+
     /// When the link goes down, unless an ack comes first.
     pub fn expiry(&self) -> Option<Instant> {
         Some(self.unanswered?.since + self.timing().patience())

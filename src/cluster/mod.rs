@@ -150,6 +150,13 @@ impl Cluster {
         self.neighbours.up().next().is_some()
     }
 
+    /// Whether any neighbour has answered since a silence began, so that it is not this node's own.
+    pub fn is_heard(&self, now: Instant) -> bool {
+        self.neighbours
+            .up()
+            .any(|(_, link)| !link.is_faltering(now))
+    }
+
     /// Takes a datagram or a stream's frame. Call [`Self::step`] once no more are waiting.
     pub fn receive(&mut self, now: Instant, bytes: &[u8]) -> Result<(), Rejection> {
         let own = self.standing(now);

@@ -93,6 +93,9 @@ pub trait Context {
     /// Sends bytes to the app on another node. They arrive at most once.
     fn tell(&mut self, node: u16, bytes: Vec<u8>);
 
+    /// Whether this node is a master, rather than only serving switches until one takes them.
+    fn is_master(&self) -> bool;
+
     fn is_reachable(&self, node: u16) -> bool;
 }
 

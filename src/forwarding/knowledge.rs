@@ -103,7 +103,7 @@ impl Forwarding {
     }
 
     pub(super) fn forget_if_vacant(&mut self, cx: &mut dyn Context, dpid: Dpid) {
-        if self.is_vacant(cx, dpid) {
+        if cx.is_master() && self.is_vacant(cx, dpid) {
             let ports = self.topology.switches()[&dpid].ports.clone();
             for port in ports.into_keys() {
                 self.forget_hosts(cx, Place { dpid, port });

@@ -78,8 +78,9 @@ impl Forwarding {
                 Some(next) if !self.is_vacant(cx, next.dpid) => {
                     break self.hand_on(cx, journey, next);
                 }
-                Some(_) if journey.start.is_some() => break,
-                _ => break self.finish(cx, journey, Place { port, ..ingress }),
+                // Nobody could rewrite the rest, and the old flows there might lead back here.
+                Some(_) => break,
+                None => break self.finish(cx, journey, Place { port, ..ingress }),
             }
         }
         true
@@ -121,11 +122,8 @@ impl Forwarding {
         if self.held.len() < self.topology.switches().len() {
             let hops = self.topology.path(journey.ingress.dpid, egress.dpid);
             let mut switches = hops.into_iter().flatten().map(|hop| hop.next.dpid);
-            // A master that is out of touch cannot say that its stretch is in. A frame from a host
-            // may still try that way, but one that has come over a link could be going round.
-            let foreign = switches.find(|dpid| !self.held.contains_key(dpid));
-            let must_wait = foreign.is_some_and(|it| journey.from_link || !self.is_vacant(cx, it));
-            journey.start = must_wait.then_some(journey.ingress);
+            let crosses = switches.any(|dpid| !self.held.contains_key(&dpid));
+            journey.start = crosses.then_some(journey.ingress);
         }
         self.set_up(cx, journey, egress)
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Node;
 use super::switches::Switches;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Role};
 use crate::election::NodeId;
 use crate::forwarding::{App, Context, Event};
 use crate::wire::openflow::{Dpid, Message};
@@ -63,6 +63,10 @@ impl Context for AppContext<'_> {
 
     fn tell(&mut self, node: u16, bytes: Vec<u8>) {
         self.cluster.relay(self.now, NodeId(node), bytes);
+    }
+
+    fn is_master(&self) -> bool {
+        matches!(self.cluster.role(), Role::Master(_))
     }
 
     fn is_reachable(&self, node: u16) -> bool {

@@ -120,7 +120,7 @@ impl Node {
         let (directory, timing) = (self.cluster.directory(), self.cluster.timing());
         self.succession_ends = now + timing.timeout() + directory.span() * 4;
         self.listening_until = None;
-        if !after_silence || self.cluster.has_company() {
+        if !after_silence || self.cluster.is_heard(now) {
             return;
         }
         // With nobody to confirm the silence, it may be this node's own. If other followers fell
