@@ -208,8 +208,16 @@ fn no_signal_leaves_a_node_or_a_file_behind() {
 fn with_no_successor_it_fails_and_shows_the_logs() {
     let _turn = turn();
     let mut drill = Running::until("kill", "is master");
-    for &node in &drill.nodes {
-        kill(node, Signal::SIGKILL).unwrap();
+    // Frozen first, or a node would take over in the moment between two kills.
+    for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+        for &node in &drill.nodes {
+            kill(node, signal).unwrap();
+        }
+        for &node in drill.nodes.iter().filter(|_| signal == Signal::SIGSTOP) {
+            wait_for("the node to freeze", || {
+                state(node).filter(|(state, _)| state == "T")
+            });
+        }
     }
     let (mut text, mut error) = (String::new(), String::new());
     drill.output.read_to_string(&mut text).unwrap();

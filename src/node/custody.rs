@@ -155,6 +155,8 @@ impl Node {
         let (rivals, is_master) = (self.rivals(), self.reigning().is_some());
         let (mut reached, mut held, mut wanted) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         let mut misplaced = Vec::new();
+        // A merge waits a timeout and more, so slow timings need a longer pause.
+        let release_pause = RELEASE_PAUSE.max(self.cluster.timing().timeout() * 5);
         for (id, dpid, connection) in self.switches.attached() {
             let roles = connection.session.roles();
             if !connection.custody.is_reached() {
@@ -165,7 +167,7 @@ impl Node {
                 let since = connection.custody.misplaced.unwrap_or(now);
                 let since = self.belongs_elsewhere(&rivals, dpid).then_some(since);
                 misplaced.push((id, since));
-                if is_master && since.is_none_or(|since| now < since + RELEASE_PAUSE) {
+                if is_master && since.is_none_or(|since| now < since + release_pause) {
                     held.insert(dpid);
                 }
             } else if !roles.is_waiting() && self.may_claim(now, &rivals, dpid, connection) {
