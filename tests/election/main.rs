@@ -311,24 +311,27 @@ fn the_fastest_of_parallel_links_counts_and_a_self_loop_does_not() {
     assert!(Measures::of(&graph, &[cut_off]).t_max.is_infinite());
 }
 
+/// Nodes 1, 2 and so on, each a load, a capacity and a fitness.
+fn build(nodes: &[(f64, f64, u32)], links: impl IntoIterator<Item = (u16, u16, f64)>) -> Graph {
+    let mut graph = Graph::new();
+    for (id, &(load, capacity, fitness)) in (1..).map(NodeId).zip(nodes) {
+        graph.add_node(Node {
+            id,
+            load,
+            capacity,
+            fitness,
+        });
+    }
+    for (a, b, delay) in links {
+        graph.add_link(NodeId(a), NodeId(b), delay);
+    }
+    graph
+}
+
 fn graphs(highest_load: f64) -> impl Strategy<Value = Graph> {
     let nodes = prop::collection::vec((0.0..highest_load, 20.0..30.0, 0..2_u32), 1..20);
     let links = prop::collection::vec((1..20_u16, 1..20_u16, 0.0..2.0), 0..50);
-    (nodes, links).prop_map(|(nodes, links)| {
-        let mut graph = Graph::new();
-        for (id, (load, capacity, fitness)) in (1..).map(NodeId).zip(nodes) {
-            graph.add_node(Node {
-                id,
-                load,
-                capacity,
-                fitness,
-            });
-        }
-        for (a, b, delay) in links {
-            graph.add_link(NodeId(a), NodeId(b), delay);
-        }
-        graph
-    })
+    (nodes, links).prop_map(|(nodes, links)| build(&nodes, links))
 }
 
 proptest! {

@@ -4,23 +4,6 @@ use greylag::election::{Election, best_master, brute_force, optimal};
 
 use super::*;
 
-/// Nodes 1, 2 and so on, each a load, a capacity and a fitness.
-fn build(nodes: &[(f64, f64, u32)], links: impl IntoIterator<Item = (u16, u16, f64)>) -> Graph {
-    let mut graph = Graph::new();
-    for (id, &(load, capacity, fitness)) in (1..).map(NodeId).zip(nodes) {
-        graph.add_node(Node {
-            id,
-            load,
-            capacity,
-            fitness,
-        });
-    }
-    for (a, b, delay) in links {
-        graph.add_link(NodeId(a), NodeId(b), delay);
-    }
-    graph
-}
-
 fn line(nodes: &[(f64, f64, u32)]) -> Graph {
     build(nodes, (1..nodes.len() as u16).map(|it| (it, it + 1, 1.0)))
 }
