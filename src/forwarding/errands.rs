@@ -35,7 +35,7 @@ impl Forwarding {
                 let journey = Journey {
                     from_link: !self.is_own_edge(ingress),
                     deliver: stretch.deliver,
-                    start: stretch.start.map(Into::into),
+
                     hops_left: stretch.hops_left,
                     ..Journey::new(ingress, hosts, &frame)
                 };

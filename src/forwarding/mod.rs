@@ -40,7 +40,8 @@ struct Held {
     /// The ports whose probe has yet to show whether they lead to a switch.
     trials: BTreeMap<PortNo, Trial>,
     heard: BTreeMap<Sighting, Heard>,
-
+    /// The ports whose guards this node has installed.
+    guarded: BTreeSet<PortNo>,
     audit: Audit,
 }
 
@@ -116,7 +117,9 @@ impl App for Forwarding {
             Event::Message { dpid, xid, message } => match *message {
                 Message::BarrierReply => self.take_barrier(cx, dpid, xid),
                 Message::FlowStatsReply { flows, more } => self.audit(cx, dpid, flows, more),
-                Message::FlowRemoved(flow) => flows::restore_base(cx, dpid, &flow),
+                Message::FlowRemoved(flow) => flows::restore(cx, dpid, &flow),
+                // A full table may have turned a guard away.
+                Message::Error(_) => _ = self.held.get_mut(&dpid).map(|it| it.guarded.clear()),
                 _ => {}
             },
             Event::Record { key, value } => {

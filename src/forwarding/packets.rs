@@ -65,7 +65,7 @@ impl Forwarding {
             return Handled::FlowSetUp;
         }
         let journey = Journey::new(ingress, [src, dst], bytes);
-        if egress.is_some_and(|egress| self.begin(cx, journey, egress)) {
+        if egress.is_some_and(|egress| self.set_up(cx, journey, egress)) {
             return Handled::FlowSetUp;
         }
         self.flood(cx, ingress.dpid, Some(ingress), bytes);
@@ -87,14 +87,14 @@ impl Forwarding {
             from_link: true,
             ..journey
         };
-        let Some(egress) = egress.filter(|&egress| self.begin(cx, onward, egress)) else {
+        let Some(egress) = egress.filter(|&egress| self.set_up(cx, onward, egress)) else {
             self.flood(cx, ingress.dpid, origin, journey.frame);
             return Handled::Otherwise;
         };
         // After a repair, the way through here may be a detour.
         if let Some(origin) = origin.filter(|it| *it != egress && self.held.contains_key(&it.dpid))
         {
-            self.begin(
+            self.set_up(
                 cx,
                 Journey {
                     ingress: origin,

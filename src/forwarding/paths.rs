@@ -1,10 +1,9 @@
-//! Installs a frame's path. Each master installs its own stretch and asks the next to go on, so a
-//! new path is written from end to end and cannot run into an old one.
+//! Installs a frame's path. Each master installs its own stretch, and asks the next to go on.
 
 use super::Forwarding;
 use super::app::{Context, Place};
 use super::errands::send_errand;
-use super::flows::{PathFlow, emit_at};
+use super::flows::{PathFlow, emit_at, install_guard};
 use super::hosts::Host;
 use crate::wire::peer::proto::errand::{Stretch, Task};
 
@@ -22,9 +21,6 @@ pub struct Journey<'a> {
     /// False if only the flows are wanted.
     pub deliver: bool,
     pub hops_left: u32,
-    /// Where a path across domains starts. It may join an old one upstream, and would be a loop if
-    /// that were not rewritten. So the first stretch waits until all the others are in.
-    pub start: Option<Place>,
 }
 
 impl<'a> Journey<'a> {
@@ -37,94 +33,67 @@ impl<'a> Journey<'a> {
             frame,
             deliver: true,
             hops_left: MOST_STRETCHES,
-            start: None,
         }
     }
 }
 
 impl Forwarding {
-    /// False if there is no way to `egress`.
+    /// Installs a path from a held switch on. False if there is no way to `egress`.
     #[inline]
-    pub(super) fn set_up(&self, cx: &mut dyn Context, journey: Journey, egress: Place) -> bool {
-        let Journey {
-            mut ingress,
-            mut from_link,
-            hosts: [src, dst],
-            ..
-        } = journey;
-        let Some(mut hops) = self.topology.path(ingress.dpid, egress.dpid) else {
+    pub(super) fn set_up(&mut self, cx: &mut dyn Context, journey: Journey, egress: Place) -> bool {
+        let [src, dst] = journey.hosts;
+        let Some(hops) = self.topology.path(journey.ingress.dpid, egress.dpid) else {
             return false;
         };
-        let must_wait = journey.start == Some(ingress);
-        loop {
-            let hop = hops.next();
-            let port = hop.map_or(egress.port, |hop| hop.out);
-            let (out, to_link) = (Some(port), hop.is_some());
-            if !must_wait {
-                PathFlow {
-                    ingress,
-                    src,
-                    dst,
-                    out,
-                    from_link,
-                    to_link,
-                }
-                .install(cx);
+        let mut flow = PathFlow {
+            ingress: journey.ingress,
+            src,
+            dst,
+            out: Some(egress.port),
+            from_link: journey.from_link,
+            to_link: false,
+        };
+        for hop in hops {
+            let Some(held) = self.held.get_mut(&flow.ingress.dpid) else {
+                break;
+            };
+            if held.guarded.insert(flow.ingress.port) {
+                install_guard(cx, flow.ingress);
             }
-            match hop.map(|hop| hop.next) {
-                Some(next) if self.held.contains_key(&next.dpid) => {
-                    (ingress, from_link) = (next, true)
-                }
-                Some(next) if !self.is_vacant(cx, next.dpid) => {
-                    break self.hand_on(cx, journey, next);
-                }
-                // Nobody could rewrite the rest, and the old flows there might lead back here.
-                Some(_) => break,
-                None => break self.finish(cx, journey, Place { port, ..ingress }),
+            let (out, to_link) = (Some(hop.out), true);
+            PathFlow {
+                out,
+                to_link,
+                ..flow
             }
+            .install(cx);
+            (flow.ingress, flow.from_link) = (hop.next, true);
+        }
+        if self.held.contains_key(&flow.ingress.dpid) {
+            flow.install(cx);
+            if journey.deliver {
+                emit_at(cx, egress, journey.frame);
+            }
+        } else {
+            self.hand_on(cx, journey, flow.ingress);
         }
         true
     }
 
-    #[inline]
-    fn finish(&self, cx: &mut dyn Context, journey: Journey, exit: Place) {
-        if journey.deliver {
-            emit_at(cx, exit, journey.frame);
-        }
-        if let Some(start) = journey.start {
-            let go_ahead = Journey {
-                deliver: false,
-                start: None,
-                ..journey
-            };
-            self.hand_on(cx, go_ahead, start);
-        }
-    }
-
+    /// Asks the holder of a switch to go on from there, unless it has none that is in touch.
     pub(super) fn hand_on(&self, cx: &mut dyn Context, journey: Journey, next: Place) {
         let holder = self.topology.switches().get(&next.dpid).map(|it| it.holder);
+        let holder = holder.filter(|_| !self.is_vacant(cx, next.dpid));
         if let Some((holder, hops_left)) = holder.zip(journey.hops_left.checked_sub(1)) {
             let stretch = Stretch {
                 dpid: next.dpid.0,
                 port: next.port.0,
                 deliver: journey.deliver,
-                start: journey.start.map(Into::into),
+
                 hops_left,
             };
 
             send_errand(cx, holder, journey.frame, Task::Stretch(stretch));
         }
-    }
-
-    /// Begins a path at a held switch. False if there is no way to `egress`.
-    #[inline]
-    pub(super) fn begin(&self, cx: &mut dyn Context, mut journey: Journey, egress: Place) -> bool {
-        if self.held.len() < self.topology.switches().len() {
-            let hops = self.topology.path(journey.ingress.dpid, egress.dpid);
-            let mut switches = hops.into_iter().flatten().map(|hop| hop.next.dpid);
-            let crosses = switches.any(|dpid| !self.held.contains_key(&dpid));
-            journey.start = crosses.then_some(journey.ingress);
-        }
-        self.set_up(cx, journey, egress)
     }
 }

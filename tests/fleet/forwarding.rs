@@ -16,9 +16,8 @@ fn receivers(world: &mut World, tag: u64) -> Vec<usize> {
 }
 
 fn path_flows(world: &World) -> usize {
-    const BASE_FLOWS: usize = 2;
-    let switches = world.network().switches();
-    switches.map(|it| it.flows().count() - BASE_FLOWS).sum()
+    let flows = world.network().switches().flat_map(|it| it.flows());
+    flows.filter(|it| it.idle_timeout > 0).count()
 }
 
 fn set_link(world: &mut World, index: usize, state: LinkState) {

@@ -11,7 +11,7 @@ pub mod schedule;
 mod settle;
 mod tcp;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 pub use fabric::MANAGEMENT_NETWORK;
@@ -27,12 +27,9 @@ use super::network::{self, HostId, Network, TestFrame};
 use super::switch::Config;
 use crate::node::{Node, NodeRole};
 use crate::wire::frame::Mac;
-use crate::wire::openflow::Dpid;
 
 /// The switches' own timers are all of a second or more.
 const SWITCH_TICK: Duration = Duration::from_millis(250);
-
-const LOOP_RETEST: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 enum Event {
@@ -47,8 +44,6 @@ enum Event {
     SwitchTick,
     /// A host sends a frame that only makes work for its master.
     Chatter(usize),
-    /// A frame like one that looped is sent again.
-    Retest(TestFrame),
 }
 
 pub struct World {
@@ -71,8 +66,7 @@ pub struct World {
     tapped: Vec<(HostId, Vec<u8>)>,
     /// The PACKET_INs a second that each host causes by itself.
     loads: Vec<f64>,
-    /// The tags of the frames that test whether a loop has lasted.
-    retests: BTreeSet<u64>,
+
     frames_sent: u64,
     peer_messages: u64,
 }
@@ -113,7 +107,7 @@ impl World {
             promises: Promises::default(),
             taps: Vec::new(),
             tapped: Vec::new(),
-            retests: BTreeSet::new(),
+
             frames_sent: 0,
             peer_messages: 0,
         };
@@ -297,7 +291,7 @@ impl World {
             Event::Segment(pipe, segment) => self.take_segment(pipe, segment),
             Event::Retransmit(pipe) => self.retransmit(pipe),
             Event::Redial { node, switch } => self.open(node, switch, None),
-            Event::Retest(frame) => self.retest(frame),
+
             Event::Chatter(host) => self.chatter(host),
             Event::SwitchTick => {
                 self.network.handle_timeout(self.epoch + self.now);
@@ -327,33 +321,11 @@ impl World {
                         self.promises.check_delivery(self.now, frame, host);
                     }
                 }
-                network::Event::Loop { at, frame } => self.take_loop(at.switch, &frame),
+                network::Event::Loop { at, .. } => {
+                    let how = format!("a frame went round a loop through switch {}", at.switch);
+                    self.report(Promise::NoStorm, how);
+                }
             }
-        }
-    }
-
-    /// While a path is being rewritten, a frame for one host can meet the old path and go round
-    /// until the next switch has its new flow. Here that takes no time, so only a lasting loop counts.
-    fn take_loop(&mut self, switch: Dpid, frame: &[u8]) {
-        let unicast = TestFrame::parse(frame)
-            .filter(|it| !it.dst.is_multicast() && !self.retests.contains(&it.tag));
-        match unicast {
-            Some(frame) => self.schedule(LOOP_RETEST, Event::Retest(frame)),
-            None => self.report(
-                Promise::NoStorm,
-                format!("a frame went round a loop through switch {switch}"),
-            ),
-        }
-    }
-
-    fn retest(&mut self, frame: TestFrame) {
-        let sender = self
-            .network
-            .hosts()
-            .find(|(host, _)| host.mac() == frame.src);
-        if let Some((HostId(from), _)) = sender {
-            self.retests.insert(self.frames_sent + 1);
-            self.send(from, frame);
         }
     }
 

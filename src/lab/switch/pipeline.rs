@@ -200,10 +200,7 @@ impl Switch {
     fn packet_in(&mut self, packet: &Packet<'_>) {
         let mut fields = MatchBuf::new().in_port(packet.in_port);
         if packet.metadata != 0 {
-            fields = fields.field(Field::exact(
-                FieldId::METADATA,
-                &packet.metadata.to_be_bytes(),
-            ));
+            fields = fields.metadata(packet.metadata);
         }
         let (fields, frame) = (fields.view(), &packet.frame);
         self.notify(AsyncKind::PacketIn, packet.reason.0, |version| {

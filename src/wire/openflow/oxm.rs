@@ -243,6 +243,11 @@ impl MatchBuf {
     }
 
     #[inline]
+    pub fn metadata(self, value: u64) -> Self {
+        self.field(Field::exact(FieldId::METADATA, &value.to_be_bytes()))
+    }
+
+    #[inline]
     pub fn vlan(self, vlan: Vlan) -> Self {
         self.field(Field::exact(FieldId::VLAN_VID, &vlan.0.to_be_bytes()))
     }
