@@ -38,6 +38,7 @@ pub struct Directory {
     /// The first hop to each reachable node.
     routes: OnceCell<BTreeMap<NodeId, NodeId>>,
     homes: OnceCell<BTreeMap<Dpid, NodeId>>,
+    span: OnceCell<Duration>,
     revision: u64,
 }
 
@@ -59,6 +60,7 @@ impl Directory {
             announced: Vec::new(),
             routes: OnceCell::new(),
             homes: OnceCell::new(),
+            span: OnceCell::new(),
             revision: 0,
         }
     }
@@ -97,6 +99,12 @@ impl Directory {
         let same_links = |old: &Profile| old.links.keys().eq(profile.links.keys());
         if !self.profile(id).is_some_and(same_links) {
             self.routes.take();
+        }
+        if self
+            .profile(id)
+            .is_none_or(|old| old.links != profile.links)
+        {
+            self.span.take();
         }
         self.profiles.insert(id, (profile, clock));
         self.homes.take();
@@ -338,7 +346,9 @@ impl Directory {
 
     /// A bound on the delay between any two reachable nodes: twice that to the farthest.
     pub fn span(&self) -> Duration {
-        let delays = self.graph(None, |_| true).delays_from(self.id);
-        Duration::from_secs_f64(delays.into_values().fold(0.0, f64::max) * 2.0 / 1e3)
+        *self.span.get_or_init(|| {
+            let delays = self.graph(None, |_| true).delays_from(self.id);
+            Duration::from_secs_f64(delays.into_values().fold(0.0, f64::max) * 2.0 / 1e3)
+        })
     }
 }

@@ -91,14 +91,10 @@ impl Node {
     /// A node that runs the built-in forwarding.
     pub fn new(now: Instant, settings: &Settings) -> Self {
         let forwarding = Forwarding::new(settings.key.clone(), settings.boot);
-        Self::with_app(now, settings, Box::new(forwarding))
-    }
-
-    pub fn with_app(now: Instant, settings: &Settings, app: Box<dyn App>) -> Self {
         Self {
             cluster: Cluster::new(now, settings),
             switches: Switches::default(),
-            app,
+            app: Box::new(forwarding),
             dialler: Dialler::default(),
             key: settings.key.clone(),
             outputs: VecDeque::new(),

@@ -83,7 +83,8 @@ impl Switches {
         wait_for("the table-miss flows", || {
             self.driver.with(|network, _| {
                 let mut switches = network.switches();
-                let are_ready = switches.all(|it| it.flows().any(|it| it.table == 0 && it.is_table_miss()));
+                let are_ready =
+                    switches.all(|it| it.flows().any(|it| it.table == 0 && it.is_table_miss()));
                 are_ready.then_some(())
             })
         });

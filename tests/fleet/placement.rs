@@ -135,13 +135,13 @@ fn lead_prefers_and_excludes_under_both_elections() {
 
 #[test]
 fn optimal_takes_over_within_three_crossings_of_the_network() {
-    for seed in 0..10 {
+    for seed in 0..15 {
         let mut random = fastrand::Rng::with_seed(seed);
-        // Over links long enough to stretch the echo interval, a silence is noticed at different times.
         let (fault, longest) = [
             (Fault::Kill as fn(usize) -> Fault, 20),
             (Fault::PowerOff, 7),
-        ][seed as usize % 2];
+            (Fault::PowerOff, 20),
+        ][seed as usize % 3];
         let mut topology = Topology::ring_with_chords(random.usize(5..=18));
         topology
             .links
@@ -152,11 +152,26 @@ fn optimal_takes_over_within_three_crossings_of_the_network() {
         let old = the_master(&world);
 
         world.inject(&fault(old));
-        world
-            .run_until(ms(2000), |world| has_new_master(world, old))
-            .unwrap();
+        let mut followed_until = vec![Duration::ZERO; topology.nodes.len()];
+        let is_over = |world: &World| {
+            for (node, until) in followed_until.iter_mut().enumerate() {
+                if world.node(node).and_then(|it| it.master()) == Some(node_id(old)) {
+                    *until = world.now();
+                }
+            }
+            has_new_master(world, old)
+        };
+        world.run_until(ms(2000), is_over).unwrap();
         let (claimed, new) = (world.now(), world.master_of(0).unwrap());
-        let detected = world.node(new).unwrap().status().failover.unwrap().detected;
+        let mut detected = followed_until[new];
+        if seed % 3 == 2 {
+            // Such links stretch the echo interval, and the winner must await its neighbours' verdicts.
+            let verdicts = topology
+                .neighbours(new)
+                .into_iter()
+                .map(|it| followed_until[it]);
+            detected = verdicts.fold(detected, Duration::max);
+        }
 
         let links = topology.links.iter().map(|it| (it.a, it.b, it.delay));
         let graph = UnGraphMap::<_, _>::from_edges(links);
@@ -166,7 +181,7 @@ fn optimal_takes_over_within_three_crossings_of_the_network() {
                 .max()
         };
         let diameter = graph.nodes().filter_map(farthest).max().unwrap();
-        let took = claimed - world.time_of(new, detected);
+        let took = claimed - detected;
         assert!(
             took <= diameter * 3 + ms(10),
             "seed {seed}: {took:?}, across {diameter:?}"

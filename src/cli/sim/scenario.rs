@@ -91,6 +91,12 @@ fn describe(scenario: &Scenario, report: &Report, has_names: bool) -> String {
         counted(report.master_changes, "change"),
         report.peer_messages,
     ));
+    if report.overloaded_s > 0 {
+        lines.push(format!(
+            "A master was overloaded for {} s.",
+            report.overloaded_s
+        ));
+    }
     lines.extend(report.breach.is_none().then(|| "No promise broke.".into()));
     lines.join("\n")
 }

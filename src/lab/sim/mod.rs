@@ -168,6 +168,12 @@ impl World {
         (0..self.layout.platforms()).filter(is_master).collect()
     }
 
+    /// A master that says that it is overloaded.
+    pub fn overloaded(&self) -> Option<usize> {
+        let is_overloaded = |&it: &usize| self.node(it).is_some_and(|it| it.status().overloaded);
+        self.masters().into_iter().find(is_overloaded)
+    }
+
     /// The node that a switch takes for its master.
     pub fn master_of(&self, switch: usize) -> Option<usize> {
         let connection = self.network.switch(dpid(switch)).master()?;

@@ -312,9 +312,7 @@ impl World {
     fn misshapen(&self) -> Option<String> {
         let masters = self.masters();
         if is_tight(self.layout()) {
-            let is_overloaded =
-                |&&it: &&usize| self.node(it).is_some_and(|it| it.status().overloaded);
-            let overloaded = masters.iter().find(is_overloaded);
+            let overloaded = self.overloaded();
             return overloaded.map(|it| format!("master {} stays overloaded", it + 1));
         }
         let ids: Vec<_> = masters.iter().map(|it| it + 1).collect();

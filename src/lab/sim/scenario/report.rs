@@ -17,6 +17,8 @@ pub struct Report {
     pub timeline: Vec<Entry>,
     /// How often the set of masters changed while the scenario's traffic ran.
     pub master_changes: usize,
+    /// The seconds of the scenario in which some master carried more than its capacity.
+    pub overloaded_s: u64,
     pub delivery: Delivery,
     /// One for each second in which every switch had a master.
     pub placement: Vec<Placement>,

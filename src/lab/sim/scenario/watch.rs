@@ -137,6 +137,7 @@ impl Watch {
 
     /// Takes Tmax and Oavg over the control network as it is now.
     pub fn measure(&mut self, world: &World, loads: &[f64]) {
+        self.report.overloaded_s += u64::from(world.overloaded().is_some());
         let mut graph = Graph::new();
         for (platform, &load) in loads.iter().enumerate() {
             graph.add_node(election::Node {
