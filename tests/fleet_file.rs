@@ -88,6 +88,9 @@ fn every_key_is_read() {
         capacity: Capacity::PerSecond(25_000.0),
         listed_neighbours: Some(vec![NodeId(2)]),
         dial: "127.0.0.1:6801".parse().ok(),
+        interfaces: Vec::new(),
+        radios: Vec::new(),
+        routes: true,
     };
     assert_eq!(fleet.node(NodeId(1)), Some(&expected));
 }

@@ -62,6 +62,14 @@ fn row(fleet: &Fleet, node: &NodeConfig) -> [String; 8] {
             Capacity::PerSecond(rate) => format!("{rate}/s"),
         },
         match neighbours.len() {
+            _ if !node.interfaces.is_empty() => {
+                let listed = neighbours.iter().map(|id| format!("{id} "));
+                format!(
+                    "{}those on {}",
+                    listed.collect::<String>(),
+                    super::spaced(&node.interfaces)
+                )
+            }
             0 => "-".to_owned(),
             count if count + 1 == fleet.nodes.len() => "all".to_owned(),
             _ => super::spaced(neighbours),

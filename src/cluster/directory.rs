@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use prost::Message;
@@ -28,33 +29,32 @@ pub fn key(kind: u8, rest: &[u8]) -> Vec<u8> {
 pub struct Directory {
     id: NodeId,
     fleet: BTreeMap<NodeId, Peer>,
+    /// The nodes of the fleet file, whose entries there stand.
+    listed: BTreeSet<NodeId>,
     owners: BTreeMap<Dpid, NodeId>,
-    dialable: BTreeSet<Dpid>,
+    dialable: BTreeMap<Dpid, SocketAddr>,
     /// Each node's profile, and the logical time at which it was written.
     profiles: BTreeMap<NodeId, (Profile, u64)>,
     loads: BTreeMap<Dpid, f64>,
     /// Announcements so fresh that their members' profiles may not show them yet.
     announced: Vec<(Announcement, Instant)>,
-    /// The first hop to each reachable node.
-    routes: OnceCell<BTreeMap<NodeId, NodeId>>,
+    /// The first hop to each reachable node, and how many hops there are.
+    routes: OnceCell<BTreeMap<NodeId, (NodeId, u32)>>,
     homes: OnceCell<BTreeMap<Dpid, NodeId>>,
     span: OnceCell<Duration>,
     revision: u64,
+    link_changes: u64,
+    link_losses: u64,
 }
 
 impl Directory {
     pub fn new(id: NodeId, fleet: BTreeMap<NodeId, Peer>) -> Self {
-        let owned = || {
-            fleet
-                .iter()
-                .filter_map(|(&id, peer)| Some((peer.switch?, id)))
-        };
-        let dialable = owned().filter(|(_, id)| fleet[id].dialable);
-        Self {
+        let mut directory = Self {
             id,
-            owners: owned().collect(),
-            dialable: dialable.map(|(dpid, _)| dpid).collect(),
-            fleet,
+            listed: fleet.keys().copied().collect(),
+            fleet: BTreeMap::new(),
+            owners: BTreeMap::new(),
+            dialable: BTreeMap::new(),
             profiles: BTreeMap::new(),
             loads: BTreeMap::new(),
             announced: Vec::new(),
@@ -62,7 +62,51 @@ impl Directory {
             homes: OnceCell::new(),
             span: OnceCell::new(),
             revision: 0,
+            link_changes: 0,
+            link_losses: 0,
+        };
+        for (id, peer) in fleet {
+            directory.enrol(id, peer);
         }
+        directory
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    fn enrol(&mut self, id: NodeId, peer: Peer) {
+        let former = self.fleet.get(&id).and_then(|it| it.switch);
+        if let Some(dpid) = former.filter(|&it| self.owner(it) == Some(id)) {
+            self.owners.remove(&dpid);
+            self.dialable.remove(&dpid);
+        }
+        self.fleet.insert(id, peer);
+        self.give_switch_to(id);
+        self.link_changes += 1;
+    }
+
+    fn give_switch_to(&mut self, id: NodeId) {
+        if let Peer {
+            switch: Some(dpid),
+            dial,
+            ..
+        } = self.fleet[&id]
+        {
+            self.owners.insert(dpid, id);
+            self.dialable.remove(&dpid);
+            self.dialable.extend(dial.map(|dial| (dpid, dial)));
+        }
+    }
+
+    /// How often any node's neighbours have changed.
+    pub fn link_changes(&self) -> u64 {
+        self.link_changes
+    }
+
+    /// How often any node has lost a neighbour.
+    pub fn link_losses(&self) -> u64 {
+        self.link_losses
     }
 
     /// Rises with every change, so that what was worked out from the directory can be kept.
@@ -77,7 +121,7 @@ impl Directory {
             (&kind::NODE, id) => {
                 let id = NodeId(u16::from_be_bytes(id.try_into().ok()?));
                 // This node knows itself better than a record from an earlier run does.
-                if id != self.id && self.fleet.contains_key(&id) {
+                if id != self.id {
                     self.set_profile(id, Profile::decode(value?)?, record.clock);
                 }
             }
@@ -96,17 +140,29 @@ impl Directory {
     }
 
     pub fn set_profile(&mut self, id: NodeId, profile: Profile, clock: u64) {
-        let same_links = |old: &Profile| old.links.keys().eq(profile.links.keys());
-        if !self.profile(id).is_some_and(same_links) {
-            self.routes.take();
+        if !self.listed.contains(&id) && self.fleet.get(&id) != Some(&profile.peer) {
+            self.enrol(id, profile.peer.clone());
         }
-        if self
-            .profile(id)
-            .is_none_or(|old| old.links != profile.links)
-        {
+        // A node may have been replaced by one with another id, whose profile is then the later.
+        let owner = self.fleet[&id].switch.and_then(|it| self.owner(it));
+        let is_former =
+            |it: NodeId| it != id && self.profiles.get(&it).is_some_and(|&(_, at)| at < clock);
+        if owner.is_some_and(is_former) {
+            self.give_switch_to(id);
+        }
+        let (old, _) = self
+            .profiles
+            .insert(id, (profile, clock))
+            .unwrap_or_default();
+        let links = &self.profiles[&id].0.links;
+        if old.links != *links {
             self.span.take();
         }
-        self.profiles.insert(id, (profile, clock));
+        if !old.links.keys().eq(links.keys()) {
+            self.routes.take();
+            self.link_changes += 1;
+            self.link_losses += u64::from(old.links.keys().any(|it| !links.contains_key(it)));
+        }
         self.homes.take();
         self.revision += 1;
     }
@@ -188,13 +244,14 @@ impl Directory {
         &self.fleet
     }
 
+    /// The node whose own switch this is.
+    pub fn owner(&self, dpid: Dpid) -> Option<NodeId> {
+        self.owners.get(&dpid).copied()
+    }
+
     /// The node whose domain a switch belongs to, and whose load it counts as.
     pub fn home(&self, dpid: Dpid) -> Option<NodeId> {
-        let owner = self
-            .owners
-            .get(&dpid)
-            .copied()
-            .filter(|&it| self.is_reachable(it));
+        let owner = self.owner(dpid).filter(|&it| self.is_reachable(it));
         owner.or_else(|| self.homes().get(&dpid).copied())
     }
 
@@ -233,14 +290,14 @@ impl Directory {
         self.loads.keys().filter_map(home).collect()
     }
 
-    pub fn dialable(&self) -> &BTreeSet<Dpid> {
+    pub fn dialable(&self) -> &BTreeMap<Dpid, SocketAddr> {
         &self.dialable
     }
 
     /// Whether a node reaches a switch, or can be expected to by dialling.
     pub fn could_reach(&self, holdings: &Holdings, dpid: Dpid) -> bool {
         holdings.reached.contains(&dpid)
-            || self.dialable.contains(&dpid) && !holdings.undialled.contains(&dpid)
+            || self.dialable.contains_key(&dpid) && !holdings.undialled.contains(&dpid)
     }
 
     pub fn lead(&self, id: NodeId) -> Lead {
@@ -250,8 +307,19 @@ impl Directory {
     /// What outranks placement: how many switches a node could reach, and then its `lead`.
     pub fn fitness(&self, id: NodeId) -> u32 {
         let reach = self.profile(id).map_or(0, |Profile { holdings, .. }| {
-            let known = holdings.reached.union(&self.dialable);
-            known.filter(|&&it| self.could_reach(holdings, it)).count() as u32
+            let others = self
+                .dialable
+                .keys()
+                .filter(|it| !holdings.reached.contains(it));
+            // Only those that have tried to reach a platform that has left would be marked down.
+            let has_left = |dpid| {
+                self.mesh_owner(dpid)
+                    .is_some_and(|it| !self.is_reachable(it))
+            };
+            let known = holdings.reached.iter().chain(others);
+            known
+                .filter(|&&it| self.could_reach(holdings, it) && !has_left(it))
+                .count() as u32
         });
         match self.lead(id) {
             Lead::Never => 0,
@@ -287,7 +355,11 @@ impl Directory {
     }
 
     pub fn next_hop(&self, to: NodeId) -> Option<NodeId> {
-        self.routes().get(&to).copied()
+        self.routes().get(&to).map(|&(hop, _)| hop)
+    }
+
+    pub fn hops_to(&self, to: NodeId) -> Option<u32> {
+        self.routes().get(&to).map(|&(_, hops)| hops)
     }
 
     /// A node's links that the other end lists too, with the mean of their two delays.
@@ -299,19 +371,19 @@ impl Directory {
         })
     }
 
-    fn routes(&self) -> &BTreeMap<NodeId, NodeId> {
+    fn routes(&self) -> &BTreeMap<NodeId, (NodeId, u32)> {
         self.routes.get_or_init(|| {
-            let mut routes = BTreeMap::from([(self.id, self.id)]);
+            let mut routes = BTreeMap::from([(self.id, (self.id, 0))]);
             let mut frontier = VecDeque::from([self.id]);
             // On a flat network everyone is found in the first round.
             while routes.len() < self.profiles.len()
                 && let Some(here) = frontier.pop_front()
             {
-                let via = routes[&here];
+                let (via, hops) = routes[&here];
                 for (next, _) in self.links_of(here) {
                     routes.entry(next).or_insert_with(|| {
                         frontier.push_back(next);
-                        if here == self.id { next } else { via }
+                        (if here == self.id { next } else { via }, hops + 1)
                     });
                 }
             }

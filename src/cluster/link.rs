@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::replay::ReplayGuard;
 use super::settings::Timing;
+use super::signal::Signal;
 use super::standing::Standing;
 use crate::wire::peer::proto::{Notice, notice};
 
@@ -28,6 +29,8 @@ pub struct Link {
     /// Messages sent so far, by UDP and by TCP.
     pub sent: [u64; 2],
     timing: Timing,
+    /// Absent if the fleet file lists the neighbour.
+    signal: Option<Signal>,
     up: bool,
     round_trips: VecDeque<Duration>,
     delay: Duration,
@@ -52,6 +55,7 @@ impl Link {
             guard: ReplayGuard::default(),
             sent: [0; 2],
             timing,
+            signal: None,
             up: false,
             round_trips: VecDeque::new(),
             delay: DELAY_STEP,
@@ -65,6 +69,32 @@ impl Link {
             notices: Vec::new(),
             notices_sent: 0,
             notices_seen: 0,
+        }
+    }
+
+    /// A link to a node that has hailed this one.
+    pub fn hailed(now: Instant, timing: Timing) -> Self {
+        Self {
+            signal: Some(Signal::new(now)),
+            ..Self::new(now, timing)
+        }
+    }
+
+    /// Whether hellos are sent and answered.
+    pub fn is_wanted(&self) -> bool {
+        self.signal.is_none_or(|it| it.is_steady())
+    }
+
+    /// Takes a hail. True if it shows where the neighbour is.
+    pub fn hear_hail(&mut self, now: Instant, boot: u64, serial: u64, interval: Duration) -> bool {
+        match &mut self.signal {
+            // A restart or a recording, which a hello will tell apart.
+            Some(_) if self.up && !self.guard.trusts(boot) => {
+                self.ask(now);
+                false
+            }
+            Some(signal) => signal.hear(now, boot, serial, interval),
+            None => false,
         }
     }
 
@@ -139,8 +169,17 @@ impl Link {
         new
     }
 
+    /// Hellos are slow while hails come, and one goes as soon as a hail is missed.
+    fn hello_time(&self) -> Option<Instant> {
+        let hail = self.signal.filter(|_| self.up && self.unanswered.is_none());
+        let overdue =
+            hail.map(|it| it.heard + self.timing().at_least(it.interval).echo_interval * 3 / 2);
+        self.is_wanted()
+            .then(|| overdue.map_or(self.next_hello, |at| at.min(self.next_hello)))
+    }
+
     pub fn hello_is_due(&self, now: Instant) -> bool {
-        now >= self.next_hello
+        self.hello_time().is_some_and(|at| now >= at)
     }
 
     /// Notes that a hello goes out with this stamp, and yields the notices that it must carry.
@@ -166,6 +205,7 @@ impl Link {
     /// Takes a trusted ack of the hello with this stamp.
     pub fn acknowledge(&mut self, now: Instant, stamp: u64, round_trip: Duration) {
         self.measure(round_trip);
+        self.signal.iter_mut().for_each(|it| it.heard = now);
         if !self.up {
             // The neighbour may have missed news while the link was down.
             self.up = true;
@@ -205,14 +245,23 @@ impl Link {
             .is_some_and(|it| now >= it.since + self.timing().echo_interval)
     }
 
-    /// When the link goes down, unless an ack comes first.
-    pub fn expiry(&self) -> Option<Instant> {
-        Some(self.unanswered?.since + self.timing().patience())
+    /// When the link fails, unless an ack comes first or, if it has yet to come up, a hail.
+    fn expiry(&self) -> Option<Instant> {
+        match self.signal.filter(|it| it.is_steady() && !self.up) {
+            Some(signal) => Some(signal.heard + self.timing.at_least(signal.interval).timeout()),
+            None => Some(self.unanswered?.since + self.timing().patience()),
+        }
     }
 
-    pub fn deadline(&self) -> Instant {
-        self.expiry()
-            .map_or(self.next_hello, |expiry| expiry.min(self.next_hello))
+    /// Takes the link down if it has failed, and yields the notices that may not have arrived.
+    pub fn expire(&mut self, now: Instant) -> Option<Vec<Notice>> {
+        self.expiry().filter(|&expiry| now >= expiry)?;
+        self.signal.iter_mut().for_each(|it| it.fall(now));
+        Some(self.take_down(now))
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.expiry().into_iter().chain(self.hello_time()).min()
     }
 
     /// Takes the link down, and yields the notices that may not have arrived.

@@ -9,6 +9,7 @@ mod electorate;
 mod following;
 mod link;
 mod merge;
+mod mesh;
 mod neighbours;
 mod optimal;
 mod planning;
@@ -19,6 +20,7 @@ mod replication;
 mod role;
 mod settings;
 mod sharing;
+mod signal;
 mod standing;
 mod store;
 
@@ -28,7 +30,8 @@ use std::time::{Duration, Instant};
 pub use directory::Directory;
 pub use following::{Following, Loss, Reason};
 pub use merge::Extent;
-pub use neighbours::{Channel, Rejection, Transmit};
+pub use mesh::Routes;
+pub use neighbours::{Channel, Receipt, Rejection, Transmit};
 pub use planning::HandoverError;
 pub use profile::{Holdings, Profile};
 pub use reigning::Reigning;
@@ -36,7 +39,7 @@ pub use role::{Lost, Role};
 pub use settings::{Lead, Peer, Settings, Timing};
 pub use standing::{Reign, Standing, micros, node_id};
 
-use self::neighbours::{Neighbours, Received};
+use self::neighbours::{Arrival, Neighbours, Received};
 use self::replication::Replication;
 use self::standing::{Announcement, decode_token, node_ids};
 use self::store::Store;
@@ -88,7 +91,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(now: Instant, settings: &Settings) -> Self {
-        let alone = settings.neighbours.is_empty();
+        let alone = settings.neighbours.is_empty() && settings.own().mesh.is_none();
         let listen = match alone {
             true => Duration::ZERO,
             false => settings.timing.timeout(),
@@ -105,6 +108,7 @@ impl Cluster {
             store: Store::new(settings.id),
             replication: Replication::new(now),
             profile: Profile {
+                peer: settings.own().clone(),
                 capacity: settings.capacity,
                 ..Profile::default()
             },
@@ -158,10 +162,11 @@ impl Cluster {
     }
 
     /// Takes a datagram or a stream's frame. Call [`Self::step`] once no more are waiting.
-    pub fn receive(&mut self, now: Instant, bytes: &[u8]) -> Result<(), Rejection> {
+    pub fn receive(&mut self, now: Instant, bytes: &[u8]) -> Result<Receipt, Rejection> {
         let own = self.standing(now);
-        let Some(received) = self.neighbours.receive(now, bytes, own)? else {
-            return Ok(());
+        let received = match self.neighbours.receive(now, bytes, own)? {
+            Arrival::Message(received) => received,
+            Arrival::Done(receipt) => return Ok(receipt),
         };
         let Received { from, stamp, .. } = received;
         self.observe(received.clock);
@@ -180,8 +185,9 @@ impl Cluster {
             Body::Update(update) => self.take_update(now, update),
             Body::Digest(digest) => self.replication.owe(from, &digest, &self.store),
             Body::Relay(relay) => _ = self.pass_on(now, relay),
+            Body::Hail(_) => {}
         }
-        Ok(())
+        Ok(Receipt::Other)
     }
 
     fn take_notice(&mut self, now: Instant, notice: Notice) {

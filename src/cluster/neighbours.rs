@@ -7,13 +7,16 @@ use prost::Message;
 
 use super::link::Link;
 use super::replay::Verdict;
-use super::settings::Settings;
-use super::standing::{Standing, node_id, number};
+use super::settings::{Settings, Timing};
+use super::signal::FIRST_BAR;
+use super::standing::{Standing, micros, node_id, number};
 use crate::election::NodeId;
 use crate::wire::peer::proto::envelope::Body;
-use crate::wire::peer::proto::{Ack, Envelope, Hello, Notice};
+use crate::wire::peer::proto::{Ack, Envelope, Hail, Hello, Notice};
 use crate::wire::peer::{self, Key, MAX_DATAGRAM, OpenError, Purpose, TAG_LEN};
 
+/// How long a starting node waits for neighbours that do not answer, before it elects without them.
+const STARTUP_GRACE: Duration = Duration::from_millis(500);
 /// An ack later than this proves nothing.
 const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(5);
 
@@ -24,12 +27,22 @@ pub enum Channel {
     Stream,
 }
 
-/// A message for a neighbour.
+/// What the driver must do about the neighbours.
 #[derive(Clone, Debug)]
-pub struct Transmit {
-    pub to: NodeId,
-    pub channel: Channel,
-    pub bytes: Vec<u8>,
+pub enum Transmit {
+    To(NodeId, Channel, Vec<u8>),
+    /// Multicast this on each of the node's interfaces.
+    Hail(Vec<u8>),
+    /// A link of the mesh has failed. Its stream would still be backing off when it returns.
+    HangUp(NodeId),
+}
+
+/// What an accepted message tells the driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Receipt {
+    /// This neighbour is at the address that the message came from.
+    Hail(NodeId),
+    Other,
 }
 
 /// Why a peer message was dropped.
@@ -42,8 +55,18 @@ pub enum Rejection {
     /// Most likely the nodes' fleet files differ.
     #[error("it is from node {from} to node {to}, which is not a link in this node's fleet file")]
     Stranger { from: u32, to: u32 },
+    #[error("it is from another node with this one's id; give each node its own")]
+    Twin,
     #[error("it was seen before")]
     Replayed,
+}
+
+#[derive(Debug)]
+#[allow(clippy::large_enum_variant)]
+pub enum Arrival {
+    Message(Received),
+    /// There is nothing more to do about it.
+    Done(Receipt),
 }
 
 /// A fresh message from a neighbour.
@@ -60,7 +83,11 @@ pub struct Neighbours {
     id: NodeId,
     boot: u64,
     key: Key,
+    timing: Timing,
     born: Instant,
+    /// In a mesh, when the next hail is due.
+    next_hail: Option<Instant>,
+    hails_sent: u64,
     stamp: u64,
     /// The logical clock to put on messages.
     pub clock: u64,
@@ -77,7 +104,10 @@ impl Neighbours {
             id: settings.id,
             boot: settings.boot,
             key: settings.key.clone(),
+            timing: settings.timing,
             born: now,
+            next_hail: settings.own().mesh.map(|_| now),
+            hails_sent: 0,
             stamp: 0,
             clock: 0,
             links: settings.neighbours.iter().map(link).collect(),
@@ -98,8 +128,15 @@ impl Neighbours {
         self.link(id).is_some_and(Link::is_up)
     }
 
-    pub fn all_up(&self) -> bool {
-        self.links.values().all(Link::is_up)
+    /// Whether every neighbour has answered since this node started, or has had time to.
+    pub fn has_met_all(&self, now: Instant) -> bool {
+        match self.next_hail {
+            Some(_) => {
+                self.uptime(now)
+                    >= STARTUP_GRACE.max(self.timing.echo_interval * FIRST_BAR as u32 * 2)
+            }
+            None => self.uptime(now) >= STARTUP_GRACE || self.links.values().all(Link::is_up),
+        }
     }
 
     pub fn up(&self) -> impl Iterator<Item = (NodeId, &Link)> {
@@ -147,20 +184,26 @@ impl Neighbours {
         self.send_stamped(stamp, to, channel, body);
     }
 
-    fn send_stamped(&mut self, stamp: u64, to: NodeId, mut channel: Channel, body: Body) {
-        let Some(link) = self.links.get_mut(&to) else {
-            return;
-        };
-        let mut envelope = Envelope {
+    fn envelope(&self, stamp: u64, body: Body) -> Envelope {
+        Envelope {
             version: peer::VERSION,
             from: number(self.id),
-            to: number(to),
             boot: self.boot,
             stamp,
-            sequence: u64::MAX,
-            streamed: false,
-            clock: self.clock,
             body: Some(body),
+            ..Envelope::default()
+        }
+    }
+
+    fn send_stamped(&mut self, stamp: u64, to: NodeId, mut channel: Channel, body: Body) {
+        let mut envelope = Envelope {
+            to: number(to),
+            sequence: u64::MAX,
+            clock: self.clock,
+            ..self.envelope(stamp, body)
+        };
+        let Some(link) = self.links.get_mut(&to) else {
+            return;
         };
         if envelope.encoded_len() + TAG_LEN > MAX_DATAGRAM {
             channel = Channel::Stream;
@@ -170,30 +213,90 @@ impl Neighbours {
         envelope.sequence = *sent;
         envelope.streamed = channel == Channel::Stream;
         let bytes = self.key.seal(Purpose::Envelope, &envelope);
-        self.outbox.push_back(Transmit { to, channel, bytes });
+        self.outbox.push_back(Transmit::To(to, channel, bytes));
+    }
+
+    fn hail(&mut self, now: Instant) {
+        let interval = self.timing.echo_interval;
+        self.next_hail = Some(now + interval);
+        self.hails_sent += 1;
+        let envelope = Envelope {
+            sequence: self.hails_sent,
+            ..self.envelope(
+                0,
+                Body::Hail(Hail {
+                    interval_us: micros(interval),
+                }),
+            )
+        };
+        let bytes = self.key.seal(Purpose::Envelope, &envelope);
+        self.outbox.push_back(Transmit::Hail(bytes));
+    }
+
+    fn take_hail(
+        &mut self,
+        now: Instant,
+        envelope: &Envelope,
+        hail: Hail,
+    ) -> Result<Receipt, Rejection> {
+        let &Envelope {
+            from,
+            to,
+            boot,
+            sequence,
+            ..
+        } = envelope;
+        let sender = self
+            .next_hail
+            .and(node_id(from))
+            .ok_or(Rejection::Stranger { from, to })?;
+        match sender == self.id {
+            // Two interfaces of this node may hear each other.
+            true if boot == self.boot => return Ok(Receipt::Other),
+            true => return Err(Rejection::Twin),
+            false => {}
+        }
+        let link = self
+            .links
+            .entry(sender)
+            .or_insert_with(|| Link::hailed(now, self.timing));
+        let interval = Duration::from_micros(hail.interval_us.into());
+        Ok(match link.hear_hail(now, boot, sequence, interval) {
+            true => Receipt::Hail(sender),
+            false => Receipt::Other,
+        })
     }
 
     pub fn poll_transmit(&mut self) -> Option<Transmit> {
         self.outbox.pop_front()
     }
 
-    /// Checks a message, and answers it if it is a hello. `None` while its sender is unproved.
+    /// Checks a message, and answers it if it is a hello.
     pub fn receive(
         &mut self,
         now: Instant,
         bytes: &[u8],
         own: Standing,
-    ) -> Result<Option<Received>, Rejection> {
+    ) -> Result<Arrival, Rejection> {
         let envelope: Envelope = self.key.open(Purpose::Envelope, bytes)?;
         if envelope.version != peer::VERSION {
             return Err(Rejection::Version(envelope.version));
         }
+        if let Some(Body::Hail(hail)) = envelope.body {
+            return self.take_hail(now, &envelope, hail).map(Arrival::Done);
+        }
         let Envelope { from, to, .. } = envelope;
-        let uptime = self.uptime(now);
-        let (sender, link) = node_id(from)
-            .filter(|_| to == number(self.id))
-            .and_then(|id| Some((id, self.links.get_mut(&id)?)))
-            .ok_or(Rejection::Stranger { from, to })?;
+        let (uptime, stranger) = (self.uptime(now), Rejection::Stranger { from, to });
+        let Some(sender) = node_id(from).filter(|_| to == number(self.id)) else {
+            return Err(stranger);
+        };
+        let Some(link) = self.links.get_mut(&sender).filter(|it| it.is_wanted()) else {
+            // In a mesh, the other end may be the first to find the link steady.
+            return self
+                .next_hail
+                .map(|_| Arrival::Done(Receipt::Other))
+                .ok_or(stranger);
+        };
 
         let round_trip = |ack: &Ack| uptime.saturating_sub(Duration::from_micros(ack.echo_stamp));
         let ack = match &envelope.body {
@@ -227,12 +330,15 @@ impl Neighbours {
             };
             self.send(now, sender, Channel::Datagram, Body::Ack(ack));
         }
-        Ok(envelope.body.filter(|_| trusted).map(|body| Received {
-            from: sender,
-            stamp: envelope.stamp,
-            clock: envelope.clock,
-            body,
-        }))
+        Ok(match envelope.body.filter(|_| trusted) {
+            Some(body) => Arrival::Message(Received {
+                from: sender,
+                stamp: envelope.stamp,
+                clock: envelope.clock,
+                body,
+            }),
+            None => Arrival::Done(Receipt::Other),
+        })
     }
 
     pub fn take_down(&mut self, now: Instant, id: NodeId) {
@@ -243,15 +349,21 @@ impl Neighbours {
 
     /// Takes down the links whose hellos have gone unanswered for too long.
     pub fn expire(&mut self, now: Instant) {
-        for link in self.links.values_mut() {
-            if link.expiry().is_some_and(|expiry| now >= expiry) {
-                self.undelivered.extend(link.take_down(now));
+        for (&id, link) in &mut self.links {
+            if let Some(notices) = link.expire(now) {
+                self.undelivered.extend(notices);
+                if !link.is_wanted() {
+                    self.outbox.push_back(Transmit::HangUp(id));
+                }
             }
         }
     }
 
-    /// Sends the hellos that are due.
+    /// Sends the hail and the hellos that are due.
     pub fn greet(&mut self, now: Instant, own: Standing) {
+        if self.next_hail.is_some_and(|at| now >= at) {
+            self.hail(now);
+        }
         let due = self.links.iter().filter(|(_, link)| link.hello_is_due(now));
         for id in due.map(|(&id, _)| id).collect::<Vec<_>>() {
             let stamp = self.next_stamp(now);
@@ -265,6 +377,7 @@ impl Neighbours {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.links.values().map(Link::deadline).min()
+        let links = self.links.values().filter_map(Link::deadline);
+        links.chain(self.next_hail).min()
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use prost::Message;
 
+use super::settings::{Lead, Peer};
 use super::standing::{Reign, micros, node_id, node_ids, number, numbers};
 use crate::election::NodeId;
 use crate::wire::openflow::Dpid;
@@ -24,6 +25,7 @@ pub struct Holdings {
 /// What a node says of itself.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
+    pub peer: Peer,
     pub capacity: f64,
     /// Its neighbours, and the delay to each.
     pub links: BTreeMap<NodeId, Duration>,
@@ -58,6 +60,11 @@ impl Profile {
             undialled: dpids(&self.holdings.undialled),
             leaving: self.leaving,
             heirs: numbers(&self.heirs),
+            switch: self.peer.switch.map(|dpid| dpid.0),
+            dial: self.peer.dial.map(|it| it.to_string()).unwrap_or_default(),
+            lead: self.peer.lead as u32,
+            mesh: self.peer.mesh.map(|it| it.to_string()).unwrap_or_default(),
+            radios: self.peer.radios.clone(),
         };
         record.encode_to_vec()
     }
@@ -70,6 +77,13 @@ impl Profile {
             Some((node_id(link.neighbour)?, delay))
         };
         Some(Self {
+            peer: Peer {
+                switch: record.switch.map(Dpid),
+                dial: record.dial.parse().ok(),
+                radios: record.radios,
+                lead: *[Lead::Never, Lead::Auto, Lead::Prefer].get(record.lead as usize)?,
+                mesh: record.mesh.parse().ok(),
+            },
             capacity: record.capacity,
             links: record.links.into_iter().filter_map(link).collect(),
             reign: Reign::from_parts(record.master, record.term),

@@ -50,9 +50,14 @@ pub enum Verdict {
 pub struct ReplayGuard(Option<Run>);
 
 impl ReplayGuard {
+    /// Whether this is the neighbour's run that was last proved.
+    pub fn trusts(&self, boot: u64) -> bool {
+        self.0.is_some_and(|run| run.boot == boot)
+    }
+
     /// `answers` is the stamp of the recent hello of ours that the envelope acknowledges, if any.
     pub fn judge(&mut self, envelope: &Envelope, answers: Option<u64>, stamp: u64) -> Verdict {
-        let known = self.0.is_some_and(|run| run.boot == envelope.boot);
+        let known = self.trusts(envelope.boot);
         let proves = |hello| self.0.is_none_or(|run| hello > run.proved_at);
         let new_run = !known && answers.is_some_and(proves);
         if new_run {

@@ -14,9 +14,6 @@ use super::standing::{Announcement, Reign, Stance, Standing};
 use super::{Cluster, Event};
 use crate::election::{Election, NodeId, fits};
 
-/// How long a starting node waits for neighbours that do not answer, before it elects without them.
-const STARTUP_GRACE: Duration = Duration::from_millis(500);
-
 #[derive(Debug)]
 pub enum Role {
     Lost(Lost),
@@ -185,7 +182,7 @@ impl Cluster {
             self.neighbours.up_mut().for_each(|link| link.ask(now));
         }
         lost.listen_until = lost.listen_until.filter(|&until| now < until);
-        let has_met_all = self.neighbours.all_up() || self.neighbours.uptime(now) >= STARTUP_GRACE;
+        let has_met_all = self.neighbours.has_met_all(now);
         let ready = lost.listen_until.is_none() && (has_met_all || lost.loss.is_some());
         let predecessor = lost.suspect().map(|loss| loss.reign);
         let mut electorate = Electorate {

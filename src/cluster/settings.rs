@@ -1,6 +1,7 @@
 //! What a node is told of its fleet, and the times that follow from it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use crate::election::{Election, NodeId};
@@ -11,9 +12,9 @@ use crate::wire::peer::Key;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub id: NodeId,
-    /// Every node of the fleet, this one included.
+    /// The nodes that the file lists, this one included. Others describe themselves.
     pub fleet: BTreeMap<NodeId, Peer>,
-    /// The nodes that this one sends hellos to.
+    /// The nodes that this one sends hellos to, besides those that hail it.
     pub neighbours: BTreeSet<NodeId>,
     /// C(v), in PACKET_INs a second.
     pub capacity: f64,
@@ -39,16 +40,24 @@ impl Settings {
             boot,
         }
     }
+
+    pub fn own(&self) -> &Peer {
+        &self.fleet[&self.id]
+    }
 }
 
 /// What the fleet file says of any node.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Peer {
     /// Its own switch.
     pub switch: Option<Dpid>,
-    /// Whether that switch listens for a master.
-    pub dialable: bool,
+    /// Where that switch listens for a master.
+    pub dial: Option<SocketAddr>,
+    /// The names of that switch's ports that may reach several neighbours.
+    pub radios: Vec<String>,
     pub lead: Lead,
+    /// Its address, if it finds its neighbours by itself.
+    pub mesh: Option<IpAddr>,
 }
 
 /// How willing a node is to be master.

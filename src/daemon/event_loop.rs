@@ -6,11 +6,12 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use mio::{Events, Poll, Waker};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::Plan;
 use super::metrics::Histograms;
 use super::peer_sockets::PeerSockets;
+use super::routes::Table;
 use super::socket::Source;
 use super::switch_sockets::SwitchSockets;
 use crate::node::{ConnectionId, Node, Output};
@@ -53,7 +54,11 @@ pub struct EventLoop {
 }
 
 impl EventLoop {
-    pub fn new(node: Node, plan: &Plan) -> anyhow::Result<(Self, Handle)> {
+    pub fn new(
+        node: Node,
+        plan: &Plan,
+        routes: watch::Sender<Table>,
+    ) -> anyhow::Result<(Self, Handle)> {
         let poll = Poll::new()?;
         let registry = poll.registry();
         let (sender, jobs) = mpsc::channel();
@@ -61,7 +66,7 @@ impl EventLoop {
             jobs: sender,
             waker: Arc::new(Waker::new(registry, Source::Waker.into())?),
         };
-        let peers = |address| PeerSockets::new(address, &plan.neighbours, registry);
+        let peers = |address| PeerSockets::new(address, plan, routes, registry);
         let event_loop = Self {
             node,
             switches: SwitchSockets::new(plan, registry)?,
@@ -138,7 +143,12 @@ impl EventLoop {
         while let Some(output) = node.poll_output() {
             match output {
                 Output::Write(id) => self.switches.write(now, node, id),
-                Output::Dial(id, dpid) => self.switches.dial(now, node, registry, (id, dpid)),
+                Output::Dial(id, address) => self.switches.dial(now, node, registry, (id, address)),
+                Output::Routes(routes) => self
+                    .peers
+                    .as_mut()
+                    .expect("a node of a mesh has a peer address")
+                    .route(routes),
                 Output::Close(id) => self.switches.close(now, node, id),
                 Output::Transmit(message) => {
                     let peers = self

@@ -1,6 +1,6 @@
 //! The running controller: files, sockets, HTTP and metrics around one node.
 //!
-//! One thread owns the node and its sockets. A second serves HTTP, takes signals and writes to disk,
+//! One thread owns the node and its sockets. A second serves HTTP, takes signals, sets routes and writes to disk,
 //! and reaches the node only by asking the first.
 
 mod capacity;
@@ -8,9 +8,12 @@ pub mod client;
 mod event_loop;
 pub mod fleet;
 mod http;
+mod interfaces;
 mod metrics;
 mod peer_sockets;
+mod peer_streams;
 mod plan;
+mod routes;
 mod side_thread;
 mod socket;
 mod state;
@@ -21,6 +24,7 @@ use std::time::Instant;
 use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 pub use plan::{DEFAULT_HTTP, DEFAULT_OPENFLOW, Plan};
+use tokio::sync::watch;
 use tracing::info;
 
 use self::event_loop::EventLoop;
@@ -39,12 +43,19 @@ pub fn run(plan: &Plan) -> anyhow::Result<()> {
     if let Some(state) = &state {
         node.restore(now, state.load()?);
     }
-    let (event_loop, handle) = EventLoop::new(node, plan)?;
+    let (routes, wanted_routes) = watch::channel(Default::default());
+    let (event_loop, handle) = EventLoop::new(node, plan, routes)?;
     let http = plan.http.map(|address| {
         let listener = socket::listen(address);
         listener.with_context(|| format!("cannot listen for HTTP on {address}"))
     });
-    side_thread::spawn(handle, http.transpose()?, state.clone())?;
+    let routing = plan
+        .settings
+        .own()
+        .mesh
+        .filter(|_| plan.routes)
+        .map(|own| (own, wanted_routes));
+    side_thread::spawn(handle, http.transpose()?, state.clone(), routing)?;
 
     let (id, capacity) = (plan.settings.id, plan.settings.capacity);
     let http = plan.http.map(tracing::field::display);

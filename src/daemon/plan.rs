@@ -10,7 +10,7 @@ use super::capacity;
 use super::fleet::{Capacity, Fleet};
 use crate::election::NodeId;
 use crate::node::{Peer, Settings, Timing};
-use crate::wire::openflow::Dpid;
+
 use crate::wire::peer::Key;
 
 pub const DEFAULT_OPENFLOW: SocketAddr = loopback(6653);
@@ -28,7 +28,9 @@ pub struct Plan {
     /// Absent on a single controller.
     pub peer: Option<SocketAddr>,
     pub neighbours: BTreeMap<NodeId, SocketAddr>,
-    pub dial: BTreeMap<Dpid, SocketAddr>,
+    pub interfaces: Vec<String>,
+    /// Whether to install routes across a mesh.
+    pub routes: bool,
     pub state_dir: Option<PathBuf>,
 }
 
@@ -48,7 +50,8 @@ impl Plan {
             http: Some(DEFAULT_HTTP),
             peer: None,
             neighbours: BTreeMap::new(),
-            dial: BTreeMap::new(),
+            interfaces: Vec::new(),
+            routes: false,
             state_dir: None,
         })
     }
@@ -64,15 +67,14 @@ impl Plan {
         let neighbours: BTreeSet<_> = fleet.neighbours(id).into_iter().collect();
         let nodes = || fleet.nodes.iter();
         let peers = nodes().map(|node| {
-            let (switch, dialable, lead) = (node.switch, node.dial.is_some(), node.lead);
-            (
-                node.id,
-                Peer {
-                    switch,
-                    dialable,
-                    lead,
-                },
-            )
+            let peer = Peer {
+                switch: node.switch,
+                dial: node.dial,
+                radios: node.radios.clone(),
+                lead: node.lead,
+                mesh: node.interfaces.first().map(|_| node.peer.ip()),
+            };
+            (node.id, peer)
         });
         let addresses = nodes().filter(|node| neighbours.contains(&node.id));
         Ok(Self {
@@ -80,7 +82,8 @@ impl Plan {
             http: own.http,
             peer: Some(own.peer),
             neighbours: addresses.map(|node| (node.id, node.peer)).collect(),
-            dial: nodes().filter_map(|it| it.switch.zip(it.dial)).collect(),
+            interfaces: own.interfaces.clone(),
+            routes: own.routes,
             state_dir: None,
             settings: Settings {
                 id,

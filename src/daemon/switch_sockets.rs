@@ -1,6 +1,6 @@
 //! The TCP connections to switches, read in turn so that none can starve the rest.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::net::SocketAddr;
 use std::time::Instant;
@@ -13,7 +13,6 @@ use mio::net::TcpStream;
 use super::Plan;
 use super::socket::{Acceptor, Source, watch, would_block, write_some};
 use crate::node::{ConnectionId, Node};
-use crate::wire::openflow::Dpid;
 
 /// What one connection may have read in its turn.
 const BATCH_BYTES: usize = 64 << 10;
@@ -36,7 +35,7 @@ pub struct Turn {
 
 pub struct SwitchSockets {
     pub acceptor: Acceptor,
-    dial: BTreeMap<Dpid, SocketAddr>,
+
     sockets: Vec<Option<Socket>>,
     readable: VecDeque<(ConnectionId, Instant)>,
     buffer: Box<[u8]>,
@@ -48,7 +47,7 @@ impl SwitchSockets {
         Ok(Self {
             acceptor: acceptor
                 .with_context(|| format!("cannot listen for switches on {}", plan.openflow))?,
-            dial: plan.dial.clone(),
+
             sockets: Vec::new(),
             readable: VecDeque::new(),
             buffer: vec![0; BATCH_BYTES].into(),
@@ -70,15 +69,9 @@ impl SwitchSockets {
         now: Instant,
         node: &mut Node,
         registry: &Registry,
-        (id, dpid): (ConnectionId, Dpid),
+        (id, address): (ConnectionId, SocketAddr),
     ) {
-        self.adopt(
-            now,
-            node,
-            registry,
-            id,
-            TcpStream::connect(self.dial[&dpid]),
-        );
+        self.adopt(now, node, registry, id, TcpStream::connect(address));
     }
 
     fn adopt(

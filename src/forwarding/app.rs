@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::wire::frame::Mac;
-use crate::wire::openflow::{Dpid, Message, PortNo};
+use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
 
 /// A port of a switch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,11 +18,19 @@ impl std::fmt::Debug for Place {
     }
 }
 
+/// A port that is up.
+#[derive(Clone, Copy, Debug)]
+pub struct PortState {
+    pub mac: Mac,
+    /// Whether its switch's node names it as a radio.
+    pub is_radio: bool,
+}
+
 /// An app runs on every node. It is given the switches that its node holds as master, and the
 /// records that the app writes on any node, so that it is ready before it is needed.
 pub trait App: Send {
     /// Takes a frame that a held switch had no flow for.
-    fn packet_in(&mut self, cx: &mut dyn Context, ingress: Place, frame: &[u8]) -> Handled;
+    fn packet_in(&mut self, cx: &mut dyn Context, ingress: Place, packet: &PacketIn) -> Handled;
 
     fn event(&mut self, cx: &mut dyn Context, event: Event);
 
@@ -47,15 +55,17 @@ pub enum Event<'a> {
     /// This node now holds the switch, whose ports that are up are these.
     Gained {
         dpid: Dpid,
-        ports: &'a [(PortNo, Mac)],
+        ports: &'a [(PortNo, PortState)],
     },
     /// Another controller has `taken` the switch, or else it no longer answers.
     Released {
         dpid: Dpid,
         taken: bool,
     },
-    /// A held switch's port came up, with this address, or went down.
-    Port(Place, Option<Mac>),
+    /// A held switch's port came up or changed, or went down.
+    Port(Place, Option<PortState>),
+    /// What [`Context::within_hearing`] says may have changed.
+    Mesh,
     /// A reply or an error from a held switch.
     Message {
         dpid: Dpid,
@@ -97,6 +107,9 @@ pub trait Context {
     fn is_master(&self) -> bool;
 
     fn is_reachable(&self, node: u16) -> bool;
+
+    /// If a switch's own node is in a mesh, the switches of that node's neighbours.
+    fn within_hearing(&self, dpid: Dpid) -> Option<Vec<Dpid>>;
 }
 
 /// What an app knows of the network, for status and metrics.

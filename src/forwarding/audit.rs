@@ -4,22 +4,31 @@
 
 use std::time::Duration;
 
-use tracing::debug;
+use tracing::{debug, warn};
 
+use super::Forwarding;
 use super::app::{Context, Place};
-use super::flows::{PathFlow, delete_exactly, request_paths};
+use super::flows::{
+    Inlet, Kind, PathFlow, delete_exactly, install_base, install_guard, install_radio_flow,
+    request_flows,
+};
+use super::hosts::Host;
 use super::timers::Timer;
-use super::{Forwarding, Held};
-use crate::wire::openflow::{Dpid, FlowStats, List};
+use super::topology::DOUBTED_COST;
+use crate::wire::openflow::{Dpid, FlowRemoved, FlowStats, List};
 
 /// Time for the links and hosts to be found, after a start, and between audits that left doubts.
 const PAUSE: Duration = Duration::from_secs(2);
 const STAGGER: Duration = Duration::from_millis(15);
 const PAUSE_PER_FLOW: Duration = Duration::from_micros(200);
 
+/// The reroutes that one audit may start. The rest are left to the next.
+const MOST_REROUTES: usize = 256;
+
 #[derive(Debug, Default)]
 pub struct Audit {
     flows_seen: u32,
+    reroutes: usize,
     has_doubts: bool,
     /// What was known at the last audit. Another can find nothing new until that changes.
     revision: Option<u64>,
@@ -27,6 +36,8 @@ pub struct Audit {
 
 enum Verdict {
     Right,
+    /// It starts a path that works, but there is now a shorter one.
+    Roundabout,
     Wrong,
     Doubtful,
 }
@@ -38,6 +49,56 @@ impl Forwarding {
         self.timers.set(Timer::Audit(dpid), cx.now() + PAUSE + turn);
     }
 
+    pub(super) fn schedule_shortcuts(&mut self, cx: &mut dyn Context) {
+        self.timers.set(Timer::Shortcuts, cx.now() + STAGGER);
+    }
+
+    pub(super) fn seek_shortcuts(&mut self, cx: &mut dyn Context) {
+        let mut dpids: Vec<_> = self.held.keys().copied().collect();
+        dpids.sort_unstable();
+        dpids
+            .into_iter()
+            .for_each(|dpid| self.schedule_audit(cx, dpid));
+    }
+
+    /// A host has left a switch. Frames that cannot get there will not miss there, and so be sent on.
+    pub(super) fn audit_around(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+        for link in self.topology.sightings_on(dpid) {
+            if self.topology.is_doubted(link) || !self.topology.is_usable(link) {
+                self.timers.set(Timer::Audit(link.from.dpid), cx.now());
+            }
+        }
+    }
+
+    /// A host has been found, to which some flows seemed to lead nowhere.
+    pub(super) fn audit_stranded(&mut self, cx: &mut dyn Context, host: Host) {
+        for (&dpid, _) in self.stranded.iter().filter(|(_, it)| it.contains(&host)) {
+            self.timers.set(Timer::Audit(dpid), cx.now());
+        }
+    }
+
+    /// Puts back a flow that should have stayed, but that someone removed, as `ovs-ofctl del-flows` does.
+    pub(super) fn restore(&mut self, cx: &mut dyn Context, dpid: Dpid, removed: &FlowRemoved) {
+        match (Kind::of(removed.cookie), Inlet::of(dpid, removed.fields)) {
+            (Some(Kind::Base), _) => {
+                let (table, priority) = (removed.table, removed.priority);
+                warn!(
+                    table,
+                    priority, "restoring a flow that was removed from switch {dpid}"
+                );
+                self.own_radios(dpid)
+                    .into_iter()
+                    .for_each(|it| install_radio_flow(cx, it.into()));
+                install_base(cx, dpid);
+            }
+            (Some(Kind::Guard), Some(inlet)) => install_guard(cx, inlet),
+            (Some(Kind::Radio), Some(inlet)) if self.is_radio_flow_wanted(inlet) => {
+                install_radio_flow(cx, inlet)
+            }
+            _ => {}
+        }
+    }
+
     pub(super) fn start_audit(&mut self, cx: &mut dyn Context, dpid: Dpid) {
         let Some(held) = self.held.get_mut(&dpid) else {
             return;
@@ -45,7 +106,8 @@ impl Forwarding {
         if held.audit.revision.replace(self.revision) == Some(self.revision) {
             self.schedule_audit(cx, dpid);
         } else {
-            request_paths(cx, dpid);
+            self.stranded.remove(&dpid);
+            request_flows(cx, dpid);
         }
     }
 
@@ -56,69 +118,104 @@ impl Forwarding {
         flows: List<'a, FlowStats<'a>>,
         more: bool,
     ) {
-        let (mut seen, mut has_doubts) = (0, false);
-        // The look at a new switch's flows comes before its links have been found.
-        let is_survey = self
-            .held
-            .get(&dpid)
-            .is_some_and(|it| it.audit.revision.is_none());
-        for stats in flows.iter() {
-            let Some(flow) = PathFlow::read(dpid, &stats) else {
-                continue;
-            };
-            let exit = flow.out.filter(|_| flow.to_link);
-            for port in exit
-                .into_iter()
-                .chain(flow.from_link.then_some(flow.ingress.port))
-            {
-                self.suspect_link(cx, Place { dpid, port });
-            }
-            // A host whose flows outlived every controller sends no PACKET_IN to be learned from.
-            if !flow.from_link
-                && self.hosts.place(flow.src).is_none()
-                && self.is_own_edge(flow.ingress)
-            {
-                self.learn(cx, flow.src, flow.ingress);
-            }
-            match self.judge(&flow) {
-                _ if is_survey => {}
-                Verdict::Right => {}
-                Verdict::Wrong => {
-                    debug!(?flow, "removing");
-                    delete_exactly(cx, dpid, &stats);
-                }
-                Verdict::Doubtful => has_doubts = true,
-            }
-            seen += 1;
-        }
-        let Some(Held { audit, .. }) = self.held.get_mut(&dpid) else {
+        let Some(held) = self.held.get_mut(&dpid) else {
             return;
         };
-        audit.flows_seen = audit.flows_seen.saturating_add(seen);
-        audit.has_doubts |= has_doubts;
+        let mut audit = std::mem::take(&mut held.audit);
+        for stats in flows.iter() {
+            let flow = PathFlow::read(dpid, &stats);
+            let verdict = match (flow, Inlet::of(dpid, stats.fields)) {
+                (Some(flow), _) => {
+                    self.learn_from(cx, &flow);
+                    self.judge(&flow)
+                }
+                (None, Some(inlet)) if !self.is_radio_flow_wanted(inlet) => Verdict::Wrong,
+                (None, _) => Verdict::Right,
+            };
+            match (verdict, flow) {
+                // The look at a new switch's flows comes before its links have been found.
+                _ if audit.revision.is_none() => {}
+                (Verdict::Wrong, _) => {
+                    debug!(?stats, "removing");
+                    delete_exactly(cx, dpid, &stats);
+                }
+                (Verdict::Roundabout, Some(flow)) if audit.reroutes < MOST_REROUTES => {
+                    audit.reroutes += 1;
+                    self.begin_reroute(cx, flow.hosts);
+                }
+                (Verdict::Roundabout, _) => {
+                    self.revision += 1;
+                    audit.has_doubts = true;
+                }
+                (Verdict::Doubtful, Some(flow)) => {
+                    self.stranded.entry(dpid).or_default().insert(flow.hosts[1]);
+                    audit.has_doubts = true;
+                }
+                _ => {}
+            }
+            audit.flows_seen = audit.flows_seen.saturating_add(1);
+        }
         if !more {
-            let pause = PAUSE.max(PAUSE_PER_FLOW * std::mem::take(&mut audit.flows_seen));
-            if std::mem::take(&mut audit.has_doubts) {
+            let pause = PAUSE.max(PAUSE_PER_FLOW * audit.flows_seen);
+            if audit.has_doubts {
                 self.timers.set(Timer::Audit(dpid), cx.now() + pause);
             }
+            audit = Audit {
+                revision: audit.revision,
+                ..Audit::default()
+            };
+        }
+        self.held
+            .get_mut(&dpid)
+            .expect("an audit releases nothing")
+            .audit = audit;
+    }
+
+    /// A flow may have outlived every controller, and be all that shows a link or a host.
+    fn learn_from(&mut self, cx: &mut dyn Context, flow: &PathFlow) {
+        let (ingress, [src, _]) = (flow.ingress.place, flow.hosts);
+        let exit = flow.out.filter(|_| flow.to_link);
+        for port in exit
+            .into_iter()
+            .chain(flow.from_link.then_some(ingress.port))
+        {
+            self.suspect_link(cx, Place { port, ..ingress });
+        }
+        if !flow.from_link && self.hosts.place(src).is_none() && self.is_own_edge(ingress) {
+            self.learn(cx, src, ingress);
         }
     }
 
     fn judge(&self, flow: &PathFlow) -> Verdict {
-        let ingress = flow.ingress;
+        let (ingress, [origin, egress]) = (
+            flow.ingress.place,
+            flow.hosts.map(|it| self.hosts.place(it)),
+        );
         let port = flow.out.unwrap_or(ingress.port);
         let exit = Place { port, ..ingress };
-        let source_left = self.hosts.place(flow.src).is_some_and(|it| it != ingress);
+        let source_left = origin.is_some_and(|it| it != ingress);
         if self.own_port(exit).is_none() || source_left && !flow.from_link {
             return Verdict::Wrong;
         }
-        match self.hosts.place(flow.dst) {
-            _ if flow.out.is_some() && self.topology.has_link_at(exit) => Verdict::Right,
+        let way = egress.and_then(|it| self.topology.path(ingress.dpid, it.dpid));
+        let best = way.map(|mut hops| hops.next());
+        let link = flow
+            .out
+            .and_then(|_| self.topology.link_from(exit, flow.out_label));
+        match (link, best) {
+            (Some(link), best) if !self.topology.is_doubted(link) => {
+                let cost = best.flatten().map(|hop| hop.cost);
+                match !flow.from_link && cost.is_some_and(|it| it < flow.cost.min(DOUBTED_COST)) {
+                    true => Verdict::Roundabout,
+                    false => Verdict::Right,
+                }
+            }
+            (Some(link), Some(Some(hop))) if hop.next.place == link.at => Verdict::Doubtful,
             // The switch beyond has yet to attach.
             _ if flow.to_link && self.is_own_edge(exit) => Verdict::Doubtful,
-            Some(place) if place == exit => Verdict::Right,
-            Some(place) if self.topology.path(ingress.dpid, place.dpid).is_some() => Verdict::Wrong,
-            _ => Verdict::Doubtful,
+            _ if egress == Some(exit) => Verdict::Right,
+            (_, Some(_)) => Verdict::Wrong,
+            (_, None) => Verdict::Doubtful,
         }
     }
 }

@@ -6,13 +6,13 @@
 use std::time::Duration;
 
 use super::Forwarding;
-use super::app::{Context, Place};
-use super::flows::{delete_through, emit_at};
+use super::app::{Context, Place, PortState};
+use super::flows::{Label, delete_radio_flow, delete_through, emit_at};
 use super::records::Fact;
 use super::timers::Timer;
 use super::topology::{Port, Seen, Sighting};
 use crate::wire::beacon::Probe;
-use crate::wire::frame::{Ethernet, Mac};
+use crate::wire::frame::Ethernet;
 use crate::wire::openflow::{Dpid, Message, PortNo};
 
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
@@ -67,19 +67,28 @@ impl Forwarding {
         self.held.get(&place.dpid)?.switch.ports.get(&place.port)
     }
 
-    pub(super) fn port_up(&mut self, cx: &mut dyn Context, place: Place, mac: Mac) {
+    pub(super) fn port_up(&mut self, cx: &mut dyn Context, place: Place, state: PortState) {
         let Some(held) = self.held.get_mut(&place.dpid) else {
             return;
         };
-        let ports = &mut held.switch.ports;
-        let port = ports.entry(place.port).or_insert(Port { mac, edge: false });
+        let (mac, edge, radio) = (state.mac, false, false);
+        let port = held
+            .switch
+            .ports
+            .entry(place.port)
+            .or_insert(Port { mac, edge, radio });
         port.mac = mac;
+        port.radio |= state.is_radio;
         port.edge &= self.topology.sightings_at(place).next().is_none();
-        if !port.edge {
-            let is_another = |it| self.topology.seen(it).is_some_and(|seen| seen.mac != mac);
-            if self.topology.sightings_at(place).any(is_another) {
-                self.forget_port(cx, place);
-            }
+        let Port { edge, radio, .. } = *port;
+        let is_another = |it| self.topology.seen(it).is_some_and(|seen| seen.mac != mac);
+        if self.topology.sightings_at(place).any(is_another) {
+            self.forget_port(cx, place);
+        }
+        if radio {
+            self.open_radio(cx, place);
+            self.probe(cx, place);
+        } else if !edge {
             self.start_trial(cx, place);
         }
         self.timers.set(Timer::Publish(place.dpid), cx.now());
@@ -89,7 +98,14 @@ impl Forwarding {
         let Some(held) = self.held.get_mut(&place.dpid) else {
             return;
         };
-        held.switch.ports.remove(&place.port);
+        if held
+            .switch
+            .ports
+            .remove(&place.port)
+            .is_some_and(|it| it.radio)
+        {
+            delete_radio_flow(cx, place.into());
+        }
         self.take_trial(place);
         self.forget_port(cx, place);
         self.publish(cx, place.dpid);
@@ -97,7 +113,7 @@ impl Forwarding {
         delete_through(cx, place);
     }
 
-    fn probe(&mut self, cx: &mut dyn Context, place: Place) {
+    pub(super) fn probe(&mut self, cx: &mut dyn Context, place: Place) {
         self.probes_sent += 1;
         let probe = Probe {
             dpid: place.dpid,
@@ -133,8 +149,10 @@ impl Forwarding {
             } else if missed > ROUNDS_TO_DORMANT {
                 self.make_dormant(cx, sighting);
             }
+            self.review_label(cx, sighting);
         }
         for port in ports {
+            self.detect_radio(cx, Place { dpid, port });
             self.probe(cx, Place { dpid, port });
         }
         self.schedule_probes(cx, dpid);
@@ -169,10 +187,14 @@ impl Forwarding {
             let seen = Seen {
                 mac,
                 dormant: false,
+                label: self.label_for(sighting),
             };
             self.assert(cx, Fact::Sighting(sighting, Some(seen)));
+            self.detect_radio(cx, at);
             // The other end may have missed this port's probe, and be about to take it for an edge.
-            self.probe(cx, at);
+            if !self.is_own_radio(at) || !self.topology.is_live(sighting.reversed()) {
+                self.probe(cx, at);
+            }
         }
     }
 
@@ -183,7 +205,7 @@ impl Forwarding {
         let port = self
             .own_port(at)
             .copied()
-            .filter(|port| is_unknown && !port.edge);
+            .filter(|port| is_unknown && !port.edge && !port.radio);
         if let (Some(Port { mac, .. }), Some(held)) = (port, self.held.get_mut(&at.dpid)) {
             let from = Place {
                 port: PortNo::ANY,
@@ -193,7 +215,14 @@ impl Forwarding {
             held.heard.entry(sighting).or_default().missed = ROUNDS_TO_FORGOTTEN - ROUNDS_TO_ATTACH;
             self.assert(
                 cx,
-                Fact::Sighting(sighting, Some(Seen { mac, dormant: true })),
+                Fact::Sighting(
+                    sighting,
+                    Some(Seen {
+                        mac,
+                        dormant: true,
+                        label: Label::NONE,
+                    }),
+                ),
             );
         }
     }
@@ -213,7 +242,9 @@ impl Forwarding {
     /// True if a trial began, rather than being under way already.
     pub(super) fn start_trial(&mut self, cx: &mut dyn Context, place: Place) -> bool {
         let is_open = |held: &super::Held| held.trials.contains_key(&place.port);
-        if self.own_port(place).is_none() || self.held.get(&place.dpid).is_some_and(is_open) {
+        if self.own_port(place).is_none_or(|it| it.radio)
+            || self.held.get(&place.dpid).is_some_and(is_open)
+        {
             return false;
         }
         self.probe(cx, place);
@@ -290,7 +321,7 @@ impl Forwarding {
         for (frame, why) in self.take_trial(place).unwrap_or_default().waiting {
             match why {
                 Waiting::Ingress { before_probe } => {
-                    _ = self.forward(cx, place, &frame, before_probe)
+                    _ = self.forward(cx, place.into(), &frame, before_probe)
                 }
                 Waiting::Egress if edge => emit_at(cx, place, &frame),
                 Waiting::Egress => {}

@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use tracing::{info, trace, warn};
 
-use super::app::{Context, Place};
-use super::flows::{delete_of, install_base, request_paths};
+use super::app::{Context, Place, PortState};
+use super::flows::{
+    Inlet, Label, delete_of, delete_radio_flow, install_base, install_radio_flow, request_flows,
+};
 use super::hosts::Host;
 use super::records::Fact;
 use super::timers::Timer;
 use super::topology::{Seen, Sighting, Switch};
 use super::{Forwarding, Held};
-use crate::wire::frame::Mac;
+
 use crate::wire::openflow::{Dpid, PortNo};
 
 const HOSTS_PER_PORT: usize = 16_384;
@@ -28,7 +30,7 @@ const VACANCY_GRACE: Duration = Duration::from_secs(10);
 const CORRECTION_PAUSE: Duration = Duration::from_millis(100);
 
 impl Forwarding {
-    pub(super) fn gain(&mut self, cx: &mut dyn Context, dpid: Dpid, ports: &[(PortNo, Mac)]) {
+    pub(super) fn gain(&mut self, cx: &mut dyn Context, dpid: Dpid, ports: &[(PortNo, PortState)]) {
         // What the last holder found out still holds, so a takeover probes no port again.
         let known = self.topology.switches().get(&dpid);
         let switch = Switch {
@@ -46,14 +48,18 @@ impl Forwarding {
         );
         self.timers.cancel(Timer::Forget(dpid));
 
-        install_base(cx, dpid);
         if is_new {
             // Its flows may have outlived every controller, and show which of its ports are links.
-            request_paths(cx, dpid);
+            request_flows(cx, dpid);
         }
-        for &(port, mac) in ports {
+        for &(port, _) in ports.iter().filter(|(_, it)| it.is_radio) {
+            // Before the table miss, which would bring in all that the radio overhears.
+            install_radio_flow(cx, Place { dpid, port }.into());
+        }
+        install_base(cx, dpid);
+        for &(port, state) in ports {
             vanished.remove(&port);
-            self.port_up(cx, Place { dpid, port }, mac);
+            self.port_up(cx, Place { dpid, port }, state);
         }
         for &port in vanished.keys() {
             self.port_down(cx, Place { dpid, port });
@@ -61,6 +67,16 @@ impl Forwarding {
         self.publish(cx, dpid);
         self.schedule_probes(cx, dpid);
         self.schedule_audit(cx, dpid);
+        if self.is_hearing_stale {
+            self.review_hearing(cx);
+        }
+        if self
+            .topology
+            .sightings_on(dpid)
+            .any(|it| self.topology.is_doubted(it))
+        {
+            self.timers.set(Timer::Audit(dpid), cx.now());
+        }
         self.timers.set(Timer::Sweep, cx.now() + VACANCY_GRACE);
     }
 
@@ -70,6 +86,7 @@ impl Forwarding {
             self.take_trial(Place { dpid, port });
         }
         self.held.remove(&dpid);
+        self.stranded.remove(&dpid);
         // The taker's record may have come first.
         if !self.is_vacant(cx, dpid) {
             return;
@@ -85,9 +102,9 @@ impl Forwarding {
     }
 
     pub(super) fn is_vacant(&self, cx: &dyn Context, dpid: Dpid) -> bool {
-        let holder = self.topology.switches().get(&dpid).map(|it| it.holder);
-        let is_absent = |holder| holder == cx.node() || !cx.is_reachable(holder);
-        holder.is_some_and(is_absent) && !self.held.contains_key(&dpid)
+        self.topology.switches().contains_key(&dpid)
+            && !self.held.contains_key(&dpid)
+            && self.holder_elsewhere(cx, dpid).is_none()
     }
 
     pub(super) fn sweep(&mut self, cx: &mut dyn Context) {
@@ -237,31 +254,53 @@ impl Forwarding {
                 let before = self.hosts.set(host, place);
                 if let Some(before) = before.filter(|&it| place.is_some_and(|now| now != it)) {
                     delete_of(cx, before.dpid, host);
+                    self.audit_around(cx, before.dpid);
+                }
+                if place.is_some() {
+                    self.audit_stranded(cx, host);
                 }
             }
         }
     }
 
     fn apply_sighting(&mut self, cx: &mut dyn Context, sighting: Sighting, seen: Option<Seen>) {
-        let (was_live, was_known) = (
-            self.topology.is_live(sighting),
-            self.topology.seen(sighting).is_some(),
+        let (before, was_usable) = (
+            self.topology.seen(sighting),
+            self.topology.is_usable(sighting),
         );
-        let was_usable = self.topology.is_usable(sighting);
+        let old_inlet = self.topology.inlet(sighting);
         self.topology.set_sighting(sighting, seen);
+        self.review_doubt(cx, sighting);
+        let new_inlet = self.topology.inlet(sighting);
+        if old_inlet != new_inlet && self.is_own_radio(sighting.at) {
+            let is_labelled = |it: &Inlet| it.label != Label::NONE;
+            old_inlet
+                .filter(is_labelled)
+                .inspect(|&it| delete_radio_flow(cx, it));
+            new_inlet
+                .filter(is_labelled)
+                .inspect(|&it| install_radio_flow(cx, it));
+        }
         let (Sighting { at, from }, is_usable) = (sighting, self.topology.is_usable(sighting));
         if is_usable != was_usable && self.held.contains_key(&at.dpid) {
             let state = if is_usable { "up" } else { "down" };
             info!("the link between {at:?} and {from:?} is {state}");
         }
+        if is_usable && !was_usable {
+            self.schedule_shortcuts(cx);
+        }
 
         if seen.is_some() {
             self.set_edge(cx, sighting.at, false);
-        } else if was_known && let Some(held) = self.held.get_mut(&sighting.at.dpid) {
+        } else if before.is_some()
+            && let Some(held) = self.held.get_mut(&sighting.at.dpid)
+        {
             held.heard.remove(&sighting);
             self.start_trial(cx, sighting.at);
         }
-        if was_live && !self.topology.is_live(sighting) {
+        if before.is_some_and(|it| !it.dormant)
+            && (!self.topology.is_live(sighting) || old_inlet != new_inlet)
+        {
             for end in [sighting.at, sighting.from] {
                 if self.own_port(end).is_some() {
                     // The far end's holder may be about to correct it.

@@ -10,26 +10,31 @@ mod hosts;
 mod knowledge;
 mod packets;
 mod paths;
+mod radio;
 mod recent;
 mod records;
+mod reroute;
 mod timers;
 mod topology;
+mod trees;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
-pub use app::{App, Context, Event, Handled, Place, Summary};
+pub use app::{App, Context, Event, Handled, Place, PortState, Summary};
 use foldhash::fast::FixedState;
 
 use self::audit::Audit;
 use self::discovery::{Heard, Trial};
+use self::flows::{Inlet, Label};
 use self::hosts::{Host, Hosts};
 use self::recent::RecentFloods;
 use self::records::Fact;
+use self::reroute::Reroute;
 use self::timers::{Timer, Timers};
 use self::topology::{Sighting, Switch, Topology};
 use crate::wire::frame::Vlan;
-use crate::wire::openflow::{Dpid, Message, PortNo};
+use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
 use crate::wire::peer::{Key, Purpose};
 
 /// What only a switch's holder knows of it.
@@ -40,8 +45,10 @@ struct Held {
     /// The ports whose probe has yet to show whether they lead to a switch.
     trials: BTreeMap<PortNo, Trial>,
     heard: BTreeMap<Sighting, Heard>,
-    /// The ports whose guards this node has installed.
-    guarded: BTreeSet<PortNo>,
+    /// The inlets whose guards this node has installed.
+    guarded: BTreeSet<Inlet>,
+    /// By the xid of the reply that each waits for.
+    reroutes: BTreeMap<u32, Reroute>,
     audit: Audit,
 }
 
@@ -59,6 +66,10 @@ pub struct Forwarding {
     recent_floods: RecentFloods,
     /// Counts changes to the topology and the hosts.
     revision: u64,
+    /// Whether the mesh has changed while this node held no switch.
+    is_hearing_stale: bool,
+    /// The held switches with flows to these hosts that may lead nowhere.
+    stranded: BTreeMap<Dpid, BTreeSet<Host>>,
 
     /// The bytes of the frames that wait for a trial to end.
     waiting_bytes: usize,
@@ -82,9 +93,26 @@ impl Forwarding {
             timers: Timers::default(),
             recent_floods: RecentFloods::default(),
             revision: 0,
+            is_hearing_stale: true,
+            stranded: BTreeMap::new(),
 
             waiting_bytes: 0,
             next_full_probe: None,
+        }
+    }
+
+    fn take_message(&mut self, cx: &mut dyn Context, dpid: Dpid, xid: u32, message: &Message) {
+        match (*message, self.take_reroute(dpid, xid)) {
+            (Message::BarrierReply, Some(reroute)) => _ = self.reroute_upstream(cx, dpid, reroute),
+            (Message::BarrierReply, None) => self.take_barrier(cx, dpid, xid),
+            (Message::FlowStatsReply { flows, .. }, Some(reroute)) => {
+                _ = self.rewrite(cx, dpid, reroute, flows)
+            }
+            (Message::FlowStatsReply { flows, more }, None) => self.audit(cx, dpid, flows, more),
+            (Message::FlowRemoved(flow), _) => self.restore(cx, dpid, &flow),
+            // A full table may have turned a guard away.
+            (Message::Error(_), _) => _ = self.held.get_mut(&dpid).map(|it| it.guarded.clear()),
+            _ => {}
         }
     }
 
@@ -95,6 +123,7 @@ impl Forwarding {
                 Timer::Verdict(place) => self.end_trial(cx, place),
                 Timer::Publish(dpid) => self.publish(cx, dpid),
                 Timer::Audit(dpid) => self.start_audit(cx, dpid),
+                Timer::Shortcuts => self.seek_shortcuts(cx),
                 Timer::Forget(dpid) => self.forget_if_vacant(cx, dpid),
                 Timer::Relearn => self.relearn_fullest(cx),
                 Timer::Sweep => self.sweep(cx),
@@ -104,24 +133,19 @@ impl Forwarding {
 }
 
 impl App for Forwarding {
-    fn packet_in(&mut self, cx: &mut dyn Context, ingress: Place, frame: &[u8]) -> Handled {
-        self.forward(cx, ingress, frame, false)
+    fn packet_in(&mut self, cx: &mut dyn Context, place: Place, packet: &PacketIn) -> Handled {
+        let label = Label::carried(packet.fields);
+        self.forward(cx, Inlet { place, label }, packet.data, false)
     }
 
     fn event(&mut self, cx: &mut dyn Context, event: Event) {
         match event {
             Event::Gained { dpid, ports } => self.gain(cx, dpid, ports),
             Event::Released { dpid, taken } => self.release(cx, dpid, taken),
-            Event::Port(place, Some(mac)) => self.port_up(cx, place, mac),
+            Event::Port(place, Some(state)) => self.port_up(cx, place, state),
             Event::Port(place, None) => self.port_down(cx, place),
-            Event::Message { dpid, xid, message } => match *message {
-                Message::BarrierReply => self.take_barrier(cx, dpid, xid),
-                Message::FlowStatsReply { flows, more } => self.audit(cx, dpid, flows, more),
-                Message::FlowRemoved(flow) => flows::restore(cx, dpid, &flow),
-                // A full table may have turned a guard away.
-                Message::Error(_) => _ = self.held.get_mut(&dpid).map(|it| it.guarded.clear()),
-                _ => {}
-            },
+            Event::Mesh => self.review_hearing(cx),
+            Event::Message { dpid, xid, message } => self.take_message(cx, dpid, xid, message),
             Event::Record { key, value } => {
                 if let Some(fact) = Fact::read(key, value) {
                     self.take_fact(cx, fact);

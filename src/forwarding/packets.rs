@@ -2,7 +2,7 @@
 
 use super::Forwarding;
 use super::app::{Context, Handled, Place};
-use super::flows::PathFlow;
+use super::flows::{Inlet, PathFlow};
 use super::hosts::Host;
 use super::paths::Journey;
 use crate::wire::beacon::BEACON_GROUP;
@@ -19,10 +19,11 @@ impl Forwarding {
     pub(super) fn forward(
         &mut self,
         cx: &mut dyn Context,
-        ingress: Place,
+        inlet: Inlet,
         bytes: &[u8],
         vouched: bool,
     ) -> Handled {
+        let ingress = inlet.place;
         let Some(frame) = Ethernet::parse(bytes) else {
             return Handled::Otherwise;
         };
@@ -37,8 +38,8 @@ impl Forwarding {
         let (origin, egress) = (self.hosts.place(src), self.hosts.place(dst));
 
         if origin != Some(ingress) {
-            if self.topology.sightings_at(ingress).next().is_some() {
-                return self.forward_in_transit(cx, Journey::new(ingress, [src, dst], bytes));
+            if self.topology.sightings_at(ingress).next().is_some() || self.is_own_radio(ingress) {
+                return self.forward_in_transit(cx, Journey::new(inlet, [src, dst], bytes));
             }
             // What looks like a move may be our own flood, back over a link that is not yet known.
             let is_routable = |to: Place| self.topology.path(ingress.dpid, to.dpid).is_some();
@@ -53,18 +54,10 @@ impl Forwarding {
         }
         if egress == Some(ingress) {
             // The two share a port, so the frame has arrived already.
-            PathFlow {
-                ingress,
-                src,
-                dst,
-                out: None,
-                from_link: false,
-                to_link: false,
-            }
-            .install(cx);
+            PathFlow::dropping(ingress, [src, dst]).install(cx);
             return Handled::FlowSetUp;
         }
-        let journey = Journey::new(ingress, [src, dst], bytes);
+        let journey = Journey::new(inlet, [src, dst], bytes);
         if egress.is_some_and(|egress| self.set_up(cx, journey, egress)) {
             return Handled::FlowSetUp;
         }
@@ -79,7 +72,8 @@ impl Forwarding {
             hosts: [src, dst],
             ..
         } = journey;
-        if dst.mac().is_multicast() || !self.topology.has_link_at(ingress) {
+        let link = self.topology.sighting_of(ingress);
+        if dst.mac().is_multicast() || !link.is_some_and(|it| self.topology.is_usable(it)) {
             return Handled::Otherwise;
         }
         let (origin, egress) = (self.hosts.place(src), self.hosts.place(dst));
@@ -88,16 +82,15 @@ impl Forwarding {
             ..journey
         };
         let Some(egress) = egress.filter(|&egress| self.set_up(cx, onward, egress)) else {
-            self.flood(cx, ingress.dpid, origin, journey.frame);
+            self.flood(cx, ingress.place.dpid, origin, journey.frame);
             return Handled::Otherwise;
         };
         // After a repair, the way through here may be a detour.
-        if let Some(origin) = origin.filter(|it| *it != egress && self.held.contains_key(&it.dpid))
-        {
+        if let Some(origin) = origin.filter(|&it| it != egress) {
             self.set_up(
                 cx,
                 Journey {
-                    ingress: origin,
+                    ingress: origin.into(),
                     deliver: false,
                     ..journey
                 },

@@ -1,19 +1,21 @@
 //! Installs a frame's path. Each master installs its own stretch, and asks the next to go on.
 
-use super::Forwarding;
 use super::app::{Context, Place};
 use super::errands::send_errand;
-use super::flows::{PathFlow, emit_at, install_guard};
+use super::flows::{Inlet, Label, PathFlow, emit_at, install_guard};
 use super::hosts::Host;
+use super::topology::Topology;
+use super::{Forwarding, Held};
+use crate::wire::openflow::Dpid;
 use crate::wire::peer::proto::errand::{Stretch, Task};
 
 /// Ends an errand that goes round while masters disagree on the way.
-const MOST_STRETCHES: u32 = 64;
+pub const MOST_STRETCHES: u32 = 64;
 
 /// A frame on its way, and where it has got to.
 #[derive(Clone, Copy, Debug)]
 pub struct Journey<'a> {
-    pub ingress: Place,
+    pub ingress: Inlet,
     pub from_link: bool,
     /// Its source and its destination.
     pub hosts: [Host; 2],
@@ -25,7 +27,7 @@ pub struct Journey<'a> {
 
 impl<'a> Journey<'a> {
     #[inline]
-    pub fn new(ingress: Place, hosts: [Host; 2], frame: &'a [u8]) -> Self {
+    pub fn new(ingress: Inlet, hosts: [Host; 2], frame: &'a [u8]) -> Self {
         Self {
             ingress,
             from_link: false,
@@ -37,62 +39,85 @@ impl<'a> Journey<'a> {
     }
 }
 
+/// The flow for each switch of the best path, in order.
+#[inline]
+pub fn flows_along(
+    topology: &Topology,
+    hosts: [Host; 2],
+    ingress: Inlet,
+    from_link: bool,
+    egress: Place,
+) -> Option<impl Iterator<Item = PathFlow>> {
+    let mut hops = topology.path(ingress.place.dpid, egress.dpid)?;
+    let mut next = Some((ingress, from_link));
+    Some(std::iter::from_fn(move || {
+        let ((ingress, from_link), hop) = (next?, hops.next());
+        next = hop.map(|hop| (hop.next, true));
+        Some(PathFlow {
+            ingress,
+            hosts,
+            out: Some(hop.map_or(egress.port, |hop| hop.out)),
+            out_label: hop.map_or(Label::NONE, |hop| hop.next.label),
+            from_link,
+            to_link: hop.is_some(),
+            cost: hop.map_or(0, |hop| hop.cost),
+        })
+    }))
+}
+
+impl Held {
+    #[inline]
+    pub(super) fn install(&mut self, cx: &mut dyn Context, flow: &PathFlow) {
+        if flow.to_link && self.guarded.insert(flow.ingress) {
+            install_guard(cx, flow.ingress);
+        }
+        flow.install(cx);
+    }
+}
+
 impl Forwarding {
-    /// Installs a path from a held switch on. False if there is no way to `egress`.
+    /// Installs a path, or has it installed. False if there is no way to `egress`.
     #[inline]
     pub(super) fn set_up(&mut self, cx: &mut dyn Context, journey: Journey, egress: Place) -> bool {
-        let [src, dst] = journey.hosts;
-        let Some(hops) = self.topology.path(journey.ingress.dpid, egress.dpid) else {
+        let Journey {
+            hosts,
+            ingress,
+            from_link,
+            ..
+        } = journey;
+        let Some(flows) = flows_along(&self.topology, hosts, ingress, from_link, egress) else {
             return false;
         };
-        let mut flow = PathFlow {
-            ingress: journey.ingress,
-            src,
-            dst,
-            out: Some(egress.port),
-            from_link: journey.from_link,
-            to_link: false,
-        };
-        for hop in hops {
-            let Some(held) = self.held.get_mut(&flow.ingress.dpid) else {
-                break;
+        for flow in flows {
+            let Some(held) = self.held.get_mut(&flow.ingress.place.dpid) else {
+                self.hand_on(cx, journey, flow.ingress);
+                return true;
             };
-            if held.guarded.insert(flow.ingress.port) {
-                install_guard(cx, flow.ingress);
-            }
-            let (out, to_link) = (Some(hop.out), true);
-            PathFlow {
-                out,
-                to_link,
-                ..flow
-            }
-            .install(cx);
-            (flow.ingress, flow.from_link) = (hop.next, true);
+            held.install(cx, &flow);
         }
-        if self.held.contains_key(&flow.ingress.dpid) {
-            flow.install(cx);
-            if journey.deliver {
-                emit_at(cx, egress, journey.frame);
-            }
-        } else {
-            self.hand_on(cx, journey, flow.ingress);
+        if journey.deliver {
+            emit_at(cx, egress, journey.frame);
         }
         true
     }
 
-    /// Asks the holder of a switch to go on from there, unless it has none that is in touch.
-    pub(super) fn hand_on(&self, cx: &mut dyn Context, journey: Journey, next: Place) {
-        let holder = self.topology.switches().get(&next.dpid).map(|it| it.holder);
-        let holder = holder.filter(|_| !self.is_vacant(cx, next.dpid));
+    /// The other node that holds a switch, if it is in touch.
+    pub(super) fn holder_elsewhere(&self, cx: &dyn Context, dpid: Dpid) -> Option<u16> {
+        let holder = self.topology.switches().get(&dpid)?.holder;
+        (holder != cx.node() && cx.is_reachable(holder)).then_some(holder)
+    }
+
+    /// Asks the holder of a switch to go on from there.
+    pub(super) fn hand_on(&self, cx: &mut dyn Context, journey: Journey, next: Inlet) {
+        let holder = self.holder_elsewhere(cx, next.place.dpid);
         if let Some((holder, hops_left)) = holder.zip(journey.hops_left.checked_sub(1)) {
             let stretch = Stretch {
-                dpid: next.dpid.0,
-                port: next.port.0,
+                dpid: next.place.dpid.0,
+                port: next.place.port.0,
+                label: next.label.0.into(),
                 deliver: journey.deliver,
-
                 hops_left,
             };
-
             send_errand(cx, holder, journey.frame, Task::Stretch(stretch));
         }
     }

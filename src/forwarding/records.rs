@@ -4,6 +4,7 @@ use bytes::{Buf, BufMut};
 use prost::Message;
 
 use super::app::{Context, Place};
+use super::flows::Label;
 use super::hosts::Host;
 use super::topology::{Port, Seen, Sighting, Switch};
 use crate::wire::frame::Mac;
@@ -37,10 +38,21 @@ impl Fact {
                     key.put_u64(place.dpid.0);
                     key.put_u32(place.port.0);
                 }
-                seen.map(|Seen { mac, dormant }| {
-                    let address = mac.to_u64();
-                    SightingRecord { address, dormant }.encode_to_vec()
-                })
+                seen.map(
+                    |Seen {
+                         mac,
+                         dormant,
+                         label,
+                     }| {
+                        let (address, label) = (mac.to_u64(), label.0.into());
+                        SightingRecord {
+                            address,
+                            dormant,
+                            label,
+                        }
+                        .encode_to_vec()
+                    },
+                )
             }
             Self::Host(host, place) => {
                 key.put_u8(HOST);
@@ -65,6 +77,7 @@ impl Fact {
                 let seen = record.map(|it| Seen {
                     mac: Mac::from_u64(it.address),
                     dormant: it.dormant,
+                    label: Label(it.label as u16),
                 });
                 Self::Sighting(Sighting { at, from }, seen)
             }
@@ -101,6 +114,7 @@ fn encode_switch(switch: &Switch) -> Vec<u8> {
         number: number.0,
         address: port.mac.to_u64(),
         edge: port.edge,
+        radio: port.radio,
     };
     let record = SwitchRecord {
         holder: switch.holder.into(),
@@ -112,8 +126,8 @@ fn encode_switch(switch: &Switch) -> Vec<u8> {
 fn decode_switch(value: &[u8]) -> Option<Switch> {
     let record = SwitchRecord::decode(value).ok()?;
     let port = |port: switch_record::Port| {
-        let (mac, edge) = (Mac::from_u64(port.address), port.edge);
-        (PortNo(port.number), Port { mac, edge })
+        let (mac, edge, radio) = (Mac::from_u64(port.address), port.edge, port.radio);
+        (PortNo(port.number), Port { mac, edge, radio })
     };
     Some(Switch {
         holder: record.holder.try_into().ok()?,

@@ -16,6 +16,8 @@ pub enum Timer {
     Publish(Dpid),
     /// Check a held switch's flows.
     Audit(Dpid),
+    /// Check every held switch for paths that a new link would shorten.
+    Shortcuts,
     /// Drop a switch that nobody has taken up.
     Forget(Dpid),
     /// Look for switches whose holder has gone.

@@ -1,14 +1,17 @@
 //! The switches and links of the whole network, and the shortest paths through it.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use foldhash::fast::FixedState;
-
 use super::app::Place;
+use super::flows::{Inlet, Label};
+use super::trees::{Hop, Trees};
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, PortNo};
+
+/// What a doubted link costs, where any other costs 1.
+pub const DOUBTED_COST: u32 = 1024;
 
 /// A switch, as its holder describes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,6 +26,8 @@ pub struct Port {
     pub mac: Mac,
     /// Probed, and found to lead to no switch. Only such a port has hosts and gets broadcasts.
     pub edge: bool,
+    /// It may reach several switches. It is then never an edge.
+    pub radio: bool,
 }
 
 /// One direction of a link: probes sent `from` one port come in `at` another.
@@ -40,6 +45,7 @@ pub struct Seen {
     /// The probes have stopped, so the link is not used. The port is still no edge, since a switch
     /// that has lost its controller goes on forwarding, and a radio link comes back unannounced.
     pub dormant: bool,
+    pub label: Label,
 }
 
 impl Sighting {
@@ -60,38 +66,14 @@ impl Sighting {
     }
 }
 
-/// A step along a path: out of this port, and in at the next switch.
-#[derive(Clone, Copy, Debug)]
-pub struct Hop {
-    pub out: PortNo,
-    pub next: Place,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Step {
-    out: PortNo,
-    next: usize,
-    next_port: PortNo,
-}
-
-/// The usable links, indexed for path finding.
-#[derive(Debug)]
-struct Routes {
-    dpids: Vec<Dpid>,
-    indices: HashMap<Dpid, usize, FixedState>,
-    steps: Vec<Vec<Step>>,
-    /// For each destination, which of its `steps` each switch takes towards it.
-    trees: Vec<OnceCell<Box<[u32]>>>,
-}
-
-const NO_WAY: u32 = u32::MAX;
-const ARRIVED: u32 = u32::MAX - 1;
-
 #[derive(Debug, Default)]
 pub struct Topology {
     switches: BTreeMap<Dpid, Switch>,
     sightings: BTreeMap<Sighting, Seen>,
-    routes: OnceCell<Routes>,
+    labels: BTreeMap<Label, BTreeSet<Sighting>>,
+    /// The radio links between switches whose nodes do not hear each other.
+    doubted: BTreeSet<Sighting>,
+    trees: OnceCell<Trees>,
 }
 
 impl Topology {
@@ -102,8 +84,15 @@ impl Topology {
     pub fn set_switch(&mut self, dpid: Dpid, switch: Option<Switch>) {
         let (before, after) = (self.switches.get(&dpid), switch.as_ref());
         let pair = before.zip(after);
-        if !pair.is_some_and(|(before, after)| before.ports.keys().eq(after.ports.keys())) {
-            self.routes.take();
+        let kind = |(&number, port): (&PortNo, &Port)| (number, port.radio);
+        if !pair.is_some_and(|(before, after)| {
+            before
+                .ports
+                .iter()
+                .map(kind)
+                .eq(after.ports.iter().map(kind))
+        }) {
+            self.trees.take();
         }
         match switch {
             Some(switch) => self.switches.insert(dpid, switch),
@@ -129,8 +118,56 @@ impl Topology {
             None => self.sightings.remove(&sighting),
         };
         if before != seen {
-            self.routes.take();
+            self.trees.take();
         }
+        if let Some(users) = before.and_then(|it| self.labels.get_mut(&it.label)) {
+            users.remove(&sighting);
+        }
+        match seen.filter(|it| it.label != Label::NONE) {
+            Some(seen) => self.labels.entry(seen.label).or_default().insert(sighting),
+            None => self.doubted.remove(&sighting),
+        };
+    }
+
+    /// The sightings that have a label.
+    pub fn labelled(&self, label: Label) -> impl Iterator<Item = Sighting> {
+        self.labels.get(&label).into_iter().flatten().copied()
+    }
+
+    /// Where a sighting's frames come in.
+    pub fn inlet(&self, sighting: Sighting) -> Option<Inlet> {
+        let (place, label) = (sighting.at, self.seen(sighting)?.label);
+        Some(Inlet { place, label })
+    }
+
+    pub fn sighting_of(&self, inlet: Inlet) -> Option<Sighting> {
+        self.sightings_at(inlet.place)
+            .find(|&it| self.inlet(it) == Some(inlet))
+    }
+
+    /// The usable link that takes what leaves a port with this label, as the far end sights it.
+    pub fn link_from(&self, exit: Place, label: Label) -> Option<Sighting> {
+        let mut links = self.sightings_at(exit).map(Sighting::reversed);
+        links.find(|&it| self.is_usable(it) && self.seen(it).is_some_and(|it| it.label == label))
+    }
+
+    /// True if this changes anything. Only a radio link is ever doubted.
+    pub fn set_doubt(&mut self, sighting: Sighting, is_doubted: bool) -> bool {
+        let is_radio = self
+            .seen(sighting)
+            .is_some_and(|it| it.label != Label::NONE);
+        let has_changed = match is_doubted && is_radio {
+            true => self.doubted.insert(sighting),
+            false => self.doubted.remove(&sighting),
+        };
+        if has_changed {
+            self.trees.take();
+        }
+        has_changed
+    }
+
+    pub fn is_doubted(&self, sighting: Sighting) -> bool {
+        self.doubted.contains(&sighting) || self.doubted.contains(&sighting.reversed())
     }
 
     pub fn sightings_at(&self, place: Place) -> impl Iterator<Item = Sighting> {
@@ -147,12 +184,12 @@ impl Topology {
     /// A link carries traffic only once probes have crossed it both ways, so that a host cannot
     /// make one by replaying a probe.
     pub fn is_usable(&self, sighting: Sighting) -> bool {
-        let works = |it: Sighting| self.is_live(it) && self.port(it.at).is_some();
-        works(sighting) && works(sighting.reversed())
-    }
-
-    pub fn has_link_at(&self, place: Place) -> bool {
-        self.sightings_at(place).any(|it| self.is_usable(it))
+        // Whether the end that hears is a radio, if this direction works.
+        let kind = |it: Sighting| {
+            let (seen, port) = (self.seen(it)?, self.port(it.at)?);
+            (!seen.dormant && port.radio == (seen.label != Label::NONE)).then_some(port.radio)
+        };
+        kind(sighting).is_some_and(|it| kind(sighting.reversed()) == Some(it))
     }
 
     pub fn link_count(&self) -> usize {
@@ -160,77 +197,38 @@ impl Topology {
         one_way.filter(|&&it| self.is_usable(it)).count()
     }
 
-    /// The hops of a shortest path. All paths to one switch lie on one tree, so they cannot loop.
+    /// The hops of the cheapest path.
     #[inline]
     pub fn path(&self, from: Dpid, to: Dpid) -> Option<impl Iterator<Item = Hop>> {
-        let mut way = None;
+        let mut hops = None;
         if from != to {
-            let routes = self.routes();
-            let (&here, tree) = (routes.indices.get(&from)?, routes.tree(to)?);
-            way = Some((tree[here] != NO_WAY).then_some((routes, tree, here))?);
+            hops = Some(self.trees().path(from, to)?);
         }
-        Some(std::iter::from_fn(move || {
-            let (routes, tree, here) = way.as_mut()?;
-            let step = routes.steps[*here].get(tree[*here] as usize)?;
-            *here = step.next;
-            let next = Place {
-                dpid: routes.dpids[step.next],
-                port: step.next_port,
-            };
-            Some(Hop {
-                out: step.out,
-                next,
-            })
-        }))
+        Some(std::iter::from_fn(move || hops.as_mut()?.next()))
     }
 
     /// The switches that links join to this one, itself included.
     pub fn joined_to(&self, dpid: Dpid) -> impl Iterator<Item = Dpid> {
-        let routes = self.routes();
-        let ways = routes.dpids.iter().zip(routes.tree(dpid).unwrap_or(&[]));
-        ways.filter(|&(_, &way)| way != NO_WAY).map(|(&it, _)| it)
+        self.trees().joined_to(dpid)
     }
 
-    fn routes(&self) -> &Routes {
-        self.routes.get_or_init(|| {
-            let dpids: Vec<_> = self.switches.keys().copied().collect();
-            let indices: HashMap<_, _, FixedState> = dpids.iter().copied().zip(0..).collect();
-            let steps_from = |&dpid| {
-                let links = self.sightings_on(dpid).filter(|&it| self.is_usable(it));
-                let step = |link: Sighting| Step {
-                    out: link.at.port,
-                    next: indices[&link.from.dpid],
-                    next_port: link.from.port,
-                };
-                links.map(step).collect()
-            };
-            Routes {
-                steps: dpids.iter().map(steps_from).collect(),
-                trees: vec![OnceCell::new(); dpids.len()],
-                dpids,
-                indices,
-            }
+    fn trees(&self) -> &Trees {
+        let hop = |link: Sighting| {
+            Some(Hop {
+                out: link.at.port,
+                next: self
+                    .inlet(link.reversed())
+                    .filter(|_| self.is_usable(link))?,
+                cost: if self.is_doubted(link) {
+                    DOUBTED_COST
+                } else {
+                    1
+                },
+            })
+        };
+        self.trees.get_or_init(|| {
+            let dpids = self.switches.keys().copied().collect();
+            Trees::new(dpids, |dpid| self.sightings_on(dpid).filter_map(hop))
         })
-    }
-}
-
-impl Routes {
-    fn tree(&self, root: Dpid) -> Option<&[u32]> {
-        let &root = self.indices.get(&root)?;
-        Some(self.trees[root].get_or_init(|| {
-            let mut tree = vec![NO_WAY; self.dpids.len()].into_boxed_slice();
-            tree[root] = ARRIVED;
-            let mut frontier = VecDeque::from([root]);
-            while let Some(nearer) = frontier.pop_front() {
-                for &Step { next: farther, .. } in &self.steps[nearer] {
-                    if tree[farther] == NO_WAY {
-                        let back = self.steps[farther].iter().position(|it| it.next == nearer);
-                        tree[farther] = back.expect("a usable link goes both ways") as u32;
-                        frontier.push_back(farther);
-                    }
-                }
-            }
-            tree
-        }))
     }
 }

@@ -75,6 +75,7 @@ pub enum Event {
 enum Attachment {
     Host(HostId),
     Link { peer: Endpoint, state: LinkState },
+    Radio,
 }
 
 struct Device {
@@ -93,6 +94,8 @@ struct InFlight {
 pub struct Network {
     devices: BTreeMap<Dpid, Device>,
     attachments: BTreeMap<Endpoint, Attachment>,
+    /// For each radio, the others that it has ever been linked to.
+    radio_links: BTreeMap<Endpoint, BTreeMap<Endpoint, LinkState>>,
     hosts: Vec<Endpoint>,
     in_flight: Vec<InFlight>,
     events: VecDeque<Event>,
@@ -128,6 +131,18 @@ impl Network {
                 state: LinkState::Up,
             },
         );
+    }
+
+    /// Makes a free port a radio. Every other radio that it is linked to hears all that it sends.
+    pub fn add_radio(&mut self, at: Endpoint) {
+        self.attach(at, Attachment::Radio);
+    }
+
+    /// A radio's port stays up, whatever the state.
+    pub fn set_radio_link(&mut self, a: Endpoint, b: Endpoint, state: LinkState) {
+        for (near, far) in [(a, b), (b, a)] {
+            self.radio_links.entry(near).or_default().insert(far, state);
+        }
     }
 
     /// Puts a host on a free port, adding the port to its switch.
@@ -267,12 +282,17 @@ impl Network {
 
     /// Every link once.
     pub fn links(&self) -> impl Iterator<Item = (Endpoint, Endpoint, LinkState)> {
-        self.attachments
+        let cables = self
+            .attachments
             .iter()
             .filter_map(|(&end, attachment)| match *attachment {
-                Attachment::Link { peer, state } if end < peer => Some((end, peer, state)),
+                Attachment::Link { peer, state } => Some((end, peer, state)),
                 _ => None,
-            })
+            });
+        let radios = self.radio_links.iter();
+        let radios = radios
+            .flat_map(|(&end, peers)| peers.iter().map(move |(&peer, &state)| (end, peer, state)));
+        cables.chain(radios).filter(|(end, peer, _)| end < peer)
     }
 
     /// The port after the switch's highest.
@@ -311,7 +331,8 @@ impl Network {
                     state: LinkState::Silent,
                     ..
                 }
-                | Attachment::Host(_),
+                | Attachment::Host(_)
+                | Attachment::Radio,
             ) => true,
             Some(Attachment::Link {
                 state: LinkState::Down,
@@ -364,25 +385,37 @@ impl Network {
                 Some(Attachment::Host(host)) => {
                     self.events.push_back(Event::Delivered { host, frame })
                 }
-                Some(Attachment::Link {
-                    state: LinkState::Up,
-                    ..
-                }) if hops > hop_limit => {
+                Some(
+                    Attachment::Link {
+                        state: LinkState::Up,
+                        ..
+                    }
+                    | Attachment::Radio,
+                ) if hops > hop_limit => {
                     self.in_flight.retain(|other| other.hops == 1);
                     self.events.push_back(Event::Loop { at: from, frame });
                 }
                 Some(Attachment::Link {
                     peer,
                     state: LinkState::Up,
-                }) => {
-                    self.device(peer.switch)
-                        .switch
-                        .receive_frame(now, peer.port, &frame);
-                    self.collect(peer.switch, hops);
+                }) => self.arrive(now, peer, &frame, hops),
+                Some(Attachment::Radio) => {
+                    let links = self.radio_links.get(&from).into_iter().flatten();
+                    let hearers = links.filter(|(_, state)| **state == LinkState::Up);
+                    for peer in hearers.map(|(&peer, _)| peer).collect::<Vec<_>>() {
+                        self.arrive(now, peer, &frame, hops);
+                    }
                 }
                 _ => {}
             }
         }
+    }
+
+    fn arrive(&mut self, now: Instant, at: Endpoint, frame: &[u8], hops: usize) {
+        self.device(at.switch)
+            .switch
+            .receive_frame(now, at.port, frame);
+        self.collect(at.switch, hops);
     }
 }
 

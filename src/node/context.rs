@@ -6,7 +6,8 @@ use super::Node;
 use super::switches::Switches;
 use crate::cluster::{Cluster, Role};
 use crate::election::NodeId;
-use crate::forwarding::{App, Context, Event};
+use crate::forwarding::{App, Context, Event, PortState};
+use crate::switch::PortInfo;
 use crate::wire::openflow::{Dpid, Message};
 
 pub struct AppContext<'a> {
@@ -26,6 +27,17 @@ impl Node {
             longest_round_trip: self.longest_round_trip,
         };
         (&mut *self.app, context)
+    }
+
+    pub(super) fn port_state(&self, dpid: Dpid, PortInfo { mac, name }: &PortInfo) -> PortState {
+        let directory = self.cluster.directory();
+        let is_radio = directory
+            .owner(dpid)
+            .is_some_and(|id| directory.fleet()[&id].radios.contains(name));
+        PortState {
+            mac: *mac,
+            is_radio,
+        }
     }
 
     pub(super) fn tell_app(&mut self, now: Instant, event: Event) {
@@ -67,6 +79,10 @@ impl Context for AppContext<'_> {
 
     fn is_master(&self) -> bool {
         matches!(self.cluster.role(), Role::Master(_))
+    }
+
+    fn within_hearing(&self, dpid: Dpid) -> Option<Vec<Dpid>> {
+        self.cluster.directory().within_hearing(dpid)
     }
 
     fn is_reachable(&self, node: u16) -> bool {

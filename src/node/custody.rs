@@ -69,7 +69,7 @@ impl Node {
         custody.is_reached()
             && self.listening_until.is_none()
             && !rivals.hold(dpid, outlived)
-            && !self.is_occupied(now, custody, outlived)
+            && (!self.is_occupied(now, custody, outlived) || self.is_left_behind(dpid, custody))
             && !(self.belongs_elsewhere(rivals, dpid) && self.is_home_free_to_take(dpid, outlived))
     }
 
@@ -236,8 +236,10 @@ impl Node {
         connection.load = serving.then(|| Load::resume(now, connection.packet_ins, shared));
         connection.custody.next_heartbeat = None;
         if serving {
-            let ports = connection.session.ports().iter();
-            let ports: Vec<_> = ports.map(|(&port, info)| (port, info.mac)).collect();
+            let ports = self.switches[id].session.ports().iter();
+            let ports: Vec<_> = ports
+                .map(|(&port, info)| (port, self.port_state(dpid, info)))
+                .collect();
             self.tell_app(
                 now,
                 Event::Gained {

@@ -8,6 +8,10 @@ use super::{Node, Output};
 use crate::cluster::{Reigning, Role};
 use crate::wire::openflow::Dpid;
 
+/// Dialling again beats waiting for TCP to resend.
+const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// The round trips of TCP's and OpenFlow's handshakes, with some to spare.
+const HANDSHAKE_TRIPS: u32 = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -35,11 +39,15 @@ impl Dialler {
         self.attempts.keys().any(|dpid| !self.failed.contains(dpid))
     }
 
+    /// Ends the pause for a switch to which there is a new way.
+    pub fn hurry(&mut self, now: Instant, dpid: Dpid) {
+        if let Some(attempts) = self.attempts.get_mut(&dpid) {
+            (attempts.next, attempts.pause) = (now, FIRST_PAUSE);
+        }
+    }
+
     /// Notes an attempt, if one is due.
     fn attempt(&mut self, now: Instant, dpid: Dpid) -> bool {
-        if self.attempts.contains_key(&dpid) {
-            self.failed.insert(dpid);
-        }
         let attempts = self.attempts.entry(dpid).or_insert(Attempts {
             next: now,
             pause: FIRST_PAUSE,
@@ -54,39 +62,81 @@ impl Dialler {
 }
 
 impl Node {
+    /// In a mesh, a handshake is mostly lost to a route that was about to change.
+    pub(super) fn dial_timeout(&self, dpid: Dpid) -> Duration {
+        let directory = self.cluster.directory();
+        match self
+            .dialler
+            .attempts
+            .get(&dpid)
+            .filter(|_| self.is_in_mesh())
+        {
+            Some(attempts) => attempts.pause + directory.span() * HANDSHAKE_TRIPS,
+            None => DIAL_TIMEOUT.max(directory.span() * HANDSHAKE_TRIPS),
+        }
+    }
+
     pub(super) fn review_dialling(&mut self, now: Instant) {
-        let dialled = self
+        let handshaking = self
             .switches
             .all()
-            .filter(|(_, it)| it.state != State::Closing);
-        let dialled: BTreeMap<Dpid, ConnectionId> = dialled
-            .filter_map(|(id, it)| Some((it.dialled?, id)))
-            .collect();
+            .filter(|(_, it)| !matches!(it.state, State::Closing | State::Attached(_)));
+        let under_way: BTreeSet<Dpid> = handshaking.filter_map(|(_, it)| it.dialled).collect();
         for (dpid, wanted) in self.dial_wishes() {
-            if let Some(id) = self.switches.find(dpid) {
-                let connection = &self.switches[id];
-                self.dialler.attempts.remove(&dpid);
-                if !connection.custody.is_reached() {
-                    self.dialler.failed.insert(dpid);
-                    continue;
+            let is_due = match self.switches.find(dpid) {
+                Some(id) => self.review_dialled(now, id, dpid, wanted),
+                None if under_way.contains(&dpid) => false,
+                None => {
+                    if self.dialler.attempts.contains_key(&dpid) {
+                        self.dialler.failed.insert(dpid);
+                    }
+                    wanted || self.dialler.failed.contains(&dpid)
                 }
-                self.dialler.failed.remove(&dpid);
-                let roles = connection.session.roles();
-                let in_use = roles.is_master() || roles.is_waiting();
-                if connection.dialled.is_some() && !wanted && !in_use {
-                    self.close(now, id);
-                }
-            } else if !dialled.contains_key(&dpid)
-                && (wanted
-                    || self.dialler.attempts.contains_key(&dpid)
-                    || self.dialler.failed.contains(&dpid))
+            };
+            if is_due
+                && !under_way.contains(&dpid)
+                && self.has_way_to(dpid)
                 && self.dialler.attempt(now, dpid)
             {
-                let remote = format!("dialled as {dpid}");
-                let id = self.switches.open(now, remote, Some(dpid));
-                self.outputs.push_back(Output::Dial(id, dpid));
+                let id = self
+                    .switches
+                    .open(now, format!("dialled as {dpid}"), Some(dpid));
+                let address = self.cluster.directory().dialable()[&dpid];
+                self.outputs.push_back(Output::Dial(id, address));
             }
         }
+    }
+
+    fn has_way_to(&self, dpid: Dpid) -> bool {
+        let directory = self.cluster.directory();
+        directory
+            .mesh_owner(dpid)
+            .is_none_or(|id| directory.hop_to_machine(id).is_some())
+    }
+
+    /// Closes a connection that has no use. True if it has stalled although the mesh has a way to
+    /// the switch: TCP is then backing off, and a second connection will be quicker.
+    fn review_dialled(&mut self, now: Instant, id: ConnectionId, dpid: Dpid, wanted: bool) -> bool {
+        let (connection, directory) = (&self.switches[id], self.cluster.directory());
+        let (is_dialled, roles) = (connection.dialled.is_some(), connection.session.roles());
+        let is_stalled = is_dialled
+            && connection.session.liveness.silence(now) >= self.cluster.timing().timeout()
+            && directory
+                .mesh_owner(dpid)
+                .is_some_and(|it| directory.is_reachable(it));
+        if !is_stalled {
+            self.dialler.attempts.remove(&dpid);
+        }
+        if !connection.custody.is_reached() {
+            self.dialler.failed.insert(dpid);
+            return is_stalled;
+        }
+        self.dialler.failed.remove(&dpid);
+        if is_dialled && !wanted && !roles.is_master() && !roles.is_waiting() {
+            self.close(now, id);
+            return false;
+        }
+        is_stalled
     }
 
     /// Each switch that listens, and whether this node has a use for a connection to it.
@@ -114,7 +164,7 @@ impl Node {
         };
         directory
             .dialable()
-            .iter()
+            .keys()
             .map(|it| (*it, wish(it)))
             .collect()
     }

@@ -7,6 +7,7 @@ mod context;
 mod custody;
 mod dialler;
 mod failover;
+mod mesh;
 mod openflow;
 mod orphans;
 mod rivals;
@@ -16,6 +17,7 @@ mod witness;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt::Display;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 pub use failover::{Cause, Failover};
@@ -25,9 +27,12 @@ use tracing::info;
 
 use self::dialler::Dialler;
 use self::failover::Timeline;
+use self::mesh::MeshView;
 use self::switches::Switches;
 use crate::cluster::{self, Cluster, Rejection};
-pub use crate::cluster::{Channel, HandoverError, Lead, Peer, Settings, Timing, Transmit};
+pub use crate::cluster::{
+    Channel, HandoverError, Lead, Peer, Receipt, Routes, Settings, Timing, Transmit,
+};
 use crate::election::NodeId;
 use crate::forwarding::{self, App, Forwarding};
 use crate::wire::openflow::Dpid;
@@ -46,11 +51,13 @@ const REVIEW_COST: Duration = Duration::from_micros(10);
 pub enum Output {
     /// Write out this connection's [`Node::outbox`].
     Write(ConnectionId),
-    /// Connect to this switch's `dial` address. A failure is reported as a disconnection.
-    Dial(ConnectionId, Dpid),
+    /// Connect to a switch's `dial` address. A failure is reported as a disconnection.
+    Dial(ConnectionId, SocketAddr),
     /// Close this connection, after one try at writing its outbox, and report it disconnected.
     Close(ConnectionId),
     Transmit(Transmit),
+    /// Make these the routes to the other nodes of the mesh.
+    Routes(Routes),
     /// This node has taken over, this long after the old master's last sign of life.
     FailedOver(Duration),
     /// The node has left the fleet, and may be dropped.
@@ -62,6 +69,7 @@ pub struct Node {
     switches: Switches,
     app: Box<dyn App>,
     dialler: Dialler,
+    mesh: MeshView,
     key: Key,
     outputs: VecDeque<Output>,
     timeline: Timeline,
@@ -96,6 +104,7 @@ impl Node {
             switches: Switches::default(),
             app: Box::new(forwarding),
             dialler: Dialler::default(),
+            mesh: MeshView::default(),
             key: settings.key.clone(),
             outputs: VecDeque::new(),
             timeline: Timeline::default(),
@@ -128,11 +137,16 @@ impl Node {
         }
     }
 
-    /// Takes a datagram, or a frame of a stream, from a peer. False if it was rejected.
-    pub fn receive_from_peer(&mut self, now: Instant, source: impl Display, bytes: &[u8]) -> bool {
+    /// Takes a datagram, or a frame of a stream, from a peer. `None` if it was rejected.
+    pub fn receive_from_peer(
+        &mut self,
+        now: Instant,
+        source: impl Display,
+        bytes: &[u8],
+    ) -> Option<Receipt> {
         let received = self.cluster.receive(now, bytes);
         match &received {
-            Ok(()) => self.next_step = self.next_step.min(now),
+            Ok(_) => self.next_step = self.next_step.min(now),
             // Networks duplicate too, so this is no cause for alarm.
             Err(Rejection::Replayed) => {}
             Err(rejection) => self.warn(
@@ -141,7 +155,7 @@ impl Node {
             ),
         }
         self.counters.peer_messages_rejected += u64::from(received.is_err());
-        received.is_ok()
+        received.ok()
     }
 
     /// Takes proof that a peer's process has ended: its stream closed, and a new one was refused.
@@ -240,6 +254,7 @@ impl Node {
     }
 
     fn review(&mut self, now: Instant) {
+        self.review_mesh(now);
         self.tend_connections(now);
         self.review_dialling(now);
         self.review_custody(now);

@@ -13,8 +13,7 @@ use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
 
 const CLOGGED: &str = "it does not read what it is sent";
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Dialling again beats waiting for TCP to resend.
-const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
+
 const DEAD_AFTER: Duration = Duration::from_secs(10);
 /// How long a switch has to show that it is live, when another connection gives its dpid.
 const CONTEST: Duration = Duration::from_millis(150);
@@ -86,7 +85,7 @@ impl Node {
             Handled::Otherwise
         } else {
             let (app, mut context) = self.app(now);
-            app.packet_in(&mut context, Place { dpid, port }, packet.data)
+            app.packet_in(&mut context, Place { dpid, port }, packet)
         };
         self.switches[id].packet_ins += u64::from(handled != Handled::Probe);
         handled == Handled::FlowSetUp
@@ -110,8 +109,9 @@ impl Node {
             (Event::BecameMaster, State::Attached(dpid)) => self.take_mastery(now, id, dpid),
             (Event::Deposed, State::Attached(dpid)) => self.take_deposition(now, id, dpid),
             (Event::PortChanged(port), State::Attached(dpid)) if serving => {
-                let mac = connection.session.ports().get(&port).map(|info| info.mac);
-                self.tell_app(now, forwarding::Event::Port(Place { dpid, port }, mac));
+                let info = connection.session.ports().get(&port);
+                let state = info.map(|it| self.port_state(dpid, it));
+                self.tell_app(now, forwarding::Event::Port(Place { dpid, port }, state));
             }
             (Event::Unhandled, State::Attached(dpid)) => {
                 if let Message::Error(error) = message {
@@ -134,6 +134,14 @@ impl Node {
         }
         if let Some(rival) = self.switches.find(dpid) {
             let incumbent = &self.switches[rival];
+            if incumbent.dialled.is_some() && newcomer.dialled.is_some() {
+                // It was dialled again because the first connection had stalled, which may be over.
+                if !incumbent.session.liveness.is_asking() {
+                    return self.close(now, id);
+                }
+                self.close(now, rival);
+                return self.attach(now, id, dpid);
+            }
             let one_switch_both_ways = incumbent.dialled.is_some() != newcomer.dialled.is_some()
                 && incumbent.session.ports() == newcomer.session.ports();
             if !one_switch_both_ways {
@@ -162,15 +170,16 @@ impl Node {
 
     /// Sends the echoes that are due, and closes the connections that have failed.
     pub(super) fn tend_connections(&mut self, now: Instant) {
-        let has_company = self.cluster.has_company();
+        // In a mesh, the hails already show who is in reach.
+        let is_eager = self.cluster.has_company() && !self.is_in_mesh();
         let ids: Vec<_> = self.switches.all().map(|(id, _)| id).collect();
         for id in ids {
             let connection = &self.switches[id];
             let (session, age) = (&connection.session, now - connection.session.since());
             let patience = connection
                 .dialled
-                .map_or(HANDSHAKE_TIMEOUT, |_| DIAL_TIMEOUT);
-            let eager = has_company && session.roles().is_master();
+                .map_or(HANDSHAKE_TIMEOUT, |dpid| self.dial_timeout(dpid));
+            let eager = is_eager && session.roles().is_master();
             let next_echo = session
                 .liveness
                 .next_echo(if eager { EAGER_ECHO } else { LAZY_ECHO });

@@ -51,7 +51,7 @@ impl Node {
             connection.custody.is_reached()
                 && !rivals.any(|holdings| holdings.reached.contains(dpid))
                 && now - connection.session.since() >= CONNECTING
-                && (settled || !dialable.contains(dpid) && connection.load.is_none())
+                && (settled || !dialable.contains_key(dpid) && connection.load.is_none())
                 && !self.is_occupied(now, &connection.custody, None)
         });
         let mut orphans: Vec<_> = orphans.map(|(_, dpid, _)| dpid).collect();

@@ -25,6 +25,8 @@ pub struct Status<Time = Instant> {
     pub term: Option<u64>,
     /// The nodes of this node's domain that it can reach.
     pub members: Vec<NodeId>,
+    /// The nodes to which it has a link that works both ways.
+    pub neighbours: Vec<NodeId>,
     /// C(v), in PACKET_INs a second.
     pub capacity: f64,
     /// The load of this node's domain, and whether that is more than its master's capacity.
@@ -78,6 +80,7 @@ impl<Time> Status<Time> {
             master: self.master,
             term: self.term,
             members: self.members,
+            neighbours: self.neighbours,
             capacity: self.capacity,
             load: self.load,
             overloaded: self.overloaded,
@@ -152,6 +155,7 @@ impl Node {
             master: self.master(),
             term: reign.map(|reign| reign.term),
             members: members.into_iter().collect(),
+            neighbours: self.cluster.profile().links.keys().copied().collect(),
             load,
             overloaded: master.is_some_and(|it| load > it.capacity),
             masters: self.masters().collect(),

@@ -40,7 +40,10 @@ impl Node {
         );
         let mut chosen = BTreeSet::new();
         let others = directory.fleet().iter();
-        for (&id, peer) in others.filter(|&(&id, _)| id != self.cluster.id()) {
+        // In a mesh the way to a node's switch is the way to the node, so a witness would add nothing.
+        for (&id, peer) in
+            others.filter(|&(&id, peer)| id != self.cluster.id() && peer.mesh.is_none())
+        {
             let reached = directory.profile(id).map(|it| &it.holdings.reached);
             let Some(reached) = reached.filter(|reached| !reached.is_empty()) else {
                 // Of a node that has told us nothing, the best guesses are its own switch and all.

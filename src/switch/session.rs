@@ -53,9 +53,10 @@ pub enum Event {
     Unhandled,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PortInfo {
     pub mac: Mac,
+    pub name: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -273,8 +274,11 @@ impl Session {
 
     /// True if anything changed.
     fn set_port(&mut self, port: &Port, up: bool) -> Result<bool, Fault> {
-        let info = up.then_some(PortInfo { mac: port.mac });
-        let before = match info {
+        let info = up.then(|| PortInfo {
+            mac: port.mac,
+            name: port.name.to_string(),
+        });
+        let before = match info.clone() {
             Some(info) => self.ports.insert(port.number, info),
             None => self.ports.remove(&port.number),
         };

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use greylag::lab::drill::layout::network;
 use greylag::lab::driver::{Backoff, Driver, Seen};
 use greylag::lab::network::{HostId, Network, TestFrame};
-use greylag::lab::switch::{Config, ConnectionId, Direction, Flow};
+use greylag::lab::switch::{Config, ConnectionId, Direction};
 use greylag::lab::topology::Topology;
 use greylag::wire::openflow::{Dpid, Hello, Message, Version};
 

@@ -10,7 +10,7 @@ pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag")]
 
 # At least 3 s of pings, which outlasts the audit that comes 2 s after a takeover.
 REPLIES_PAST_THE_AUDIT = 300
-PATH_FLOWS = "cookie=0x677265796c616701/0xfffffffffffffff9"
+PATH_FLOWS = "cookie=0x676c616702000000/0xffffffffff000000"
 
 
 def require_a_master_on_each_side(fleet):

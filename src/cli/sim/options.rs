@@ -46,6 +46,9 @@ pub struct Args {
     /// Show the nodes' logs on standard error
     #[arg(long)]
     pub log: bool,
+    /// Simulate nothing, but print the positions and links of each 100 ms as a line of JSON
+    #[arg(long)]
+    pub print_links: bool,
 
     /// How many nodes, each with a switch and a host
     #[arg(long, value_name = "N", default_value_t = 7, help_heading = "Network")]

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use serde::Serialize;
 
 use super::options::Args;
@@ -10,8 +10,10 @@ use super::{REPLAY, counted, name_of, progress_bar, start_logging};
 use crate::cli::{print, table};
 use crate::election::{Domain, Measures};
 use crate::lab::sim::platform_of;
-use crate::lab::sim::scenario::Scenario;
-use crate::lab::sim::scenario::report::{Count, Entry, Event, Placement, Report};
+use crate::lab::sim::scenario::report::{
+    Count, Entry, Event, LinkTraffic, Placement, Rates, Report,
+};
+use crate::lab::sim::scenario::{Movement, Scenario};
 use crate::node::Cause;
 
 #[derive(Serialize)]
@@ -28,6 +30,9 @@ struct Json<'a> {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let (scenario, replay) = (args.scenario()?, replay_command());
+    if args.print_links {
+        return print_links(&scenario);
+    }
     if args.log {
         start_logging()?;
     }
@@ -84,6 +89,11 @@ fn describe(scenario: &Scenario, report: &Report, has_names: bool) -> String {
     lines.extend(report.timeline.iter().map(entry));
     lines.push(format!("\n{}", delivery(report)));
     lines.extend(placement(&report.placement).map(|table| format!("\n{table}")));
+    lines.extend(
+        report
+            .link_bytes_per_s
+            .map(|it| format!("\n{}", link_traffic(it))),
+    );
     let seconds = report.simulated.min(scenario.duration).as_secs_f64();
     let rate = report.peer_messages as f64 / seconds / layout.platforms() as f64;
     lines.push(format!(
@@ -143,6 +153,44 @@ fn delivery(Report { delivery, .. }: &Report) -> String {
         ("broadcast copies", delivery.broadcasts),
     ];
     table(["TRAFFIC", "SENT", "LOST"], kinds.map(row))
+}
+
+fn link_traffic(LinkTraffic { mean, busiest }: LinkTraffic) -> String {
+    let row = |(
+        name,
+        Rates {
+            hails,
+            peers,
+            switches,
+        },
+    ): (&str, Rates)| {
+        let [hails, peers, switches, all] =
+            [hails, peers, switches, hails + peers + switches].map(|it| format!("{it:.0}"));
+        [name.to_owned(), hails, peers, switches, all]
+    };
+    let rows = [("mean link", mean), ("busiest link", busiest)].map(row);
+    table(
+        ["CONTROL (BYTES/S)", "HAILS", "PEERS", "SWITCHES", "ALL"],
+        rows,
+    )
+}
+
+/// For a lab that moves real platforms as the simulator would.
+fn print_links(scenario: &Scenario) -> anyhow::Result<()> {
+    let movement = scenario.movement.as_ref();
+    let Movement { mobility, range } =
+        movement.context("--print-links needs --waypoint or --trace")?;
+    for at in Movement::steps(scenario.duration) {
+        let positions = mobility.positions(at).into_iter().map(|it| [it.x, it.y]);
+        let links = mobility.links(at, *range).into_iter();
+        let links = links.map(|it| (it.a + 1, it.b + 1, it.delay.as_secs_f64() * 1e3));
+        print(serde_json::json!({
+            "at_s": at.as_secs_f64(),
+            "positions": positions.collect::<Vec<_>>(),
+            "links": links.collect::<Vec<_>>(),
+        }))?;
+    }
+    Ok(())
 }
 
 fn placement(samples: &[Placement]) -> Option<String> {

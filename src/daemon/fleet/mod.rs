@@ -2,6 +2,7 @@
 
 mod address;
 mod key;
+mod mesh;
 mod parse;
 mod section;
 mod warning;
@@ -51,6 +52,12 @@ pub struct NodeConfig {
     /// Where the node's own switch listens.
     pub dial: Option<SocketAddr>,
     pub lead: Lead,
+    /// Where it finds neighbours by itself.
+    pub interfaces: Vec<String>,
+    /// The names of its switch's radio ports.
+    pub radios: Vec<String>,
+    /// Whether it installs routes to the other nodes of its mesh.
+    pub routes: bool,
 }
 
 /// C(v): how many PACKET_INs a node's controller can answer.
@@ -109,6 +116,7 @@ impl Fleet {
 
     /// The nodes that `id` exchanges hellos with, in order of id. Two nodes are neighbours if
     /// either lists the other, or if neither has a list, so a link need be written only once.
+    /// Two nodes with interfaces find each other instead.
     pub fn neighbours(&self, id: NodeId) -> Vec<NodeId> {
         let Some(node) = self.node(id) else {
             return Vec::new();
@@ -124,7 +132,14 @@ impl Fleet {
 impl NodeConfig {
     fn is_neighbour_of(&self, other: &Self) -> bool {
         let neither_lists = self.listed_neighbours.is_none() && other.listed_neighbours.is_none();
-        self.id != other.id && (neither_lists || self.lists(other.id) || other.lists(self.id))
+        self.id != other.id
+            && (neither_lists && !self.may_hail(other)
+                || self.lists(other.id)
+                || other.lists(self.id))
+    }
+
+    fn may_hail(&self, other: &Self) -> bool {
+        !self.interfaces.is_empty() && !other.interfaces.is_empty()
     }
 
     fn lists(&self, id: NodeId) -> bool {

@@ -11,6 +11,7 @@ use super::address::{self, Listener};
 use super::section::{Field, Schema, Section};
 use super::{
     Capacity, DEFAULT_ECHO_INTERVAL, DEFAULT_ECHO_MISSES, Fleet, Key, Mistake, NodeConfig, key,
+    mesh,
 };
 use crate::election::{Election, NodeId};
 use crate::node::Lead;
@@ -36,6 +37,9 @@ const NODE: Schema = Schema {
         "neighbours",
         "dial",
         "lead",
+        "interfaces",
+        "radios",
+        "routes",
     ],
 };
 
@@ -79,6 +83,7 @@ pub(super) fn fleet(text: &str, directory: &Path) -> Result<Fleet, Mistake> {
     }
     for (node, (_, section)) in nodes.iter().zip(&sections) {
         check_neighbours(node.id, section, &taken)?;
+        mesh::check(node, section, &nodes)?;
         if key.is_none() && !node.peer.ip().is_loopback() {
             return Err(section.require("peer")?.mistake(format!(
                 "{} is not loopback, so [cluster] needs a key_file; {}",
@@ -184,8 +189,13 @@ fn node(id: NodeId, section: &Section) -> Result<NodeConfig, Mistake> {
             .transpose()
     };
     let node_ids = |field| neighbour_fields(field)?.into_iter().map(node_id).collect();
+    let names = |key| section.get(key).map(mesh::interface_names).transpose();
+    let interfaces = names("interfaces")?.unwrap_or_default();
     Ok(NodeConfig {
         id,
+        radios: names("radios")?.unwrap_or_else(|| interfaces.clone()),
+        interfaces,
+        routes: section.get("routes").map_or(Ok(true), Field::boolean)?,
         switch: section.get("switch").map(dpid).transpose()?,
         openflow: section.require("openflow")?.string_with(address::resolve)?,
         peer: section

@@ -120,6 +120,11 @@ impl<'a> Field<'a> {
         }
     }
 
+    pub fn boolean(self) -> Result<bool, Mistake> {
+        let value = self.value.get_ref().as_bool();
+        value.ok_or_else(|| self.expected("true or false, without quotes"))
+    }
+
     /// A whole number, however it is written: 300, 0x12c or 3e2.
     pub fn whole_number(self, range: RangeInclusive<u16>) -> Result<u16, Mistake> {
         let (low, high) = range.into_inner();

@@ -19,12 +19,19 @@ pub enum Warning {
         "node {0}'s peer address is loopback and node {1}'s is not, so they must share a machine"
     )]
     MixedLoopback(NodeId, NodeId),
+    #[error("node {0} has interfaces but no dial, so no other node can be master of its switch")]
+    NoDial(NodeId),
 }
 
 impl Fleet {
     /// At most one warning of each kind.
     pub fn warnings(&self) -> Vec<Warning> {
+        let mut undialled = self
+            .nodes
+            .iter()
+            .filter(|it| !it.interfaces.is_empty() && it.switch.is_some() && it.dial.is_none());
         let warnings = [
+            undialled.next().map(|it| Warning::NoDial(it.id)),
             self.disconnected_pair()
                 .map(|(a, b)| Warning::Disconnected(a, b)),
             self.peers_split_by(IpAddr::is_ipv4)
@@ -40,7 +47,9 @@ impl Fleet {
         let mut unreached: Vec<_> = others.iter().collect();
         let mut frontier = vec![first];
         while let Some(node) = frontier.pop() {
-            frontier.extend(unreached.extract_if(.., |other| node.is_neighbour_of(other)));
+            frontier.extend(unreached.extract_if(.., |other| {
+                node.is_neighbour_of(other) || node.may_hail(other)
+            }));
         }
         Some((first.id, unreached.first()?.id))
     }

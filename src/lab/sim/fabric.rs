@@ -31,7 +31,8 @@ impl std::ops::Add for Way {
     }
 }
 
-/// In a mesh, TCP takes the fastest way that works, as if routing were instant.
+/// With radios, TCP follows the nodes' own routes. In any other mesh it takes the fastest way that
+/// works, as if routing were instant.
 #[derive(Debug)]
 pub struct Fabric {
     control: Control,
@@ -40,8 +41,12 @@ pub struct Fabric {
     /// Nothing passes from the first platform to the second.
     cuts: BTreeSet<(usize, usize)>,
     /// Nodes that hear no peer, and nodes that reach no switch.
-    pub cut_from_peers: BTreeSet<usize>,
+    cut_from_peers: BTreeSet<usize>,
     pub cut_from_switches: BTreeSet<usize>,
+    /// The nodes that are not running, or are frozen.
+    absent: BTreeSet<usize>,
+    /// Each platform's next hop to the others.
+    pub routes: Vec<BTreeMap<usize, usize>>,
     ways: Vec<OnceCell<Vec<Option<Way>>>>,
 }
 
@@ -54,6 +59,8 @@ impl Fabric {
             cuts: BTreeSet::new(),
             cut_from_peers: BTreeSet::new(),
             cut_from_switches: BTreeSet::new(),
+            absent: BTreeSet::new(),
+            routes: vec![BTreeMap::new(); layout.platforms()],
             ways: vec![OnceCell::new(); layout.platforms()],
         }
     }
@@ -71,6 +78,19 @@ impl Fabric {
         match is_cut {
             true => self.cuts.insert((from, to)),
             false => self.cuts.remove(&(from, to)),
+        };
+        self.ways.fill(OnceCell::new());
+    }
+
+    pub fn cut_from_peers(&mut self, node: usize) {
+        self.cut_from_peers.insert(node);
+        self.ways.fill(OnceCell::new());
+    }
+
+    pub fn set_absent(&mut self, node: usize, is_absent: bool) {
+        match is_absent {
+            true => self.absent.insert(node),
+            false => self.absent.remove(&node),
         };
         self.ways.fill(OnceCell::new());
     }
@@ -93,7 +113,7 @@ impl Fabric {
     fn link(&self, a: usize, b: usize) -> Option<Way> {
         let delay = match self.control {
             Control::Flat | Control::Narrowed => MANAGEMENT_NETWORK,
-            Control::Mesh => *self.delays.get(&(a.min(b), a.max(b)))?,
+            Control::Mesh | Control::Radio => *self.delays.get(&(a.min(b), a.max(b)))?,
         };
         Some(Way { delay, links: 1 })
     }
@@ -109,6 +129,25 @@ impl Fabric {
         self.datagram_way(to, from).and(self.datagram_way(from, to))
     }
 
+    /// The links that the routes lead a packet over, unless it is lost on the way.
+    pub fn routed(&self, from: usize, to: usize) -> Option<Vec<(usize, usize, Way)>> {
+        let (mut here, mut links) = (from, Vec::new());
+        while here != to {
+            let &next = self.routes[here]
+                .get(&to)
+                .filter(|_| links.len() < self.routes.len())?;
+            links.push((
+                here,
+                next,
+                self.link(here, next)
+                    .filter(|_| !self.cuts.contains(&(here, next)))?,
+            ));
+            here = next;
+        }
+        Some(links)
+    }
+
+    /// The best way. With radios it is one that the nodes can find: all on it run, and hear their peers.
     pub fn switch_way(&self, node: usize, switch: usize) -> Option<Way> {
         match self.control {
             _ if self.cut_from_switches.contains(&node) => None,
@@ -119,15 +158,21 @@ impl Fabric {
             Control::Flat | Control::Narrowed => self
                 .link(node, switch)
                 .filter(|_| !self.is_cut(node, switch)),
-            Control::Mesh => self.ways[node].get_or_init(|| self.ways_from(node))[switch],
+            Control::Mesh | Control::Radio => {
+                self.ways[node].get_or_init(|| self.ways_from(node))[switch]
+            }
         }
     }
 
     fn ways_from(&self, origin: usize) -> Vec<Option<Way>> {
+        let is_silent = |it| {
+            self.control == Control::Radio
+                && (self.absent.contains(&it) || self.cut_from_peers.contains(&it))
+        };
         let working = self
             .delays
             .iter()
-            .filter(|&(&(a, b), _)| !self.is_cut(a, b));
+            .filter(|&(&(a, b), _)| !self.is_cut(a, b) && !is_silent(a) && !is_silent(b));
         let edges = working.map(|(&(a, b), &delay)| (a, b, Way { delay, links: 1 }));
         let mut graph = UnGraphMap::<usize, Way>::from_edges(edges);
         graph.add_node(origin);

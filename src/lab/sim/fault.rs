@@ -68,15 +68,17 @@ impl World {
             Fault::Kill(it) => self.end(it),
             Fault::PowerOff(it) => {
                 self.machines[it].is_powered = false;
+                self.fabric.routes[it].clear();
                 self.end(it);
             }
             Fault::Start(it) => self.start(it),
             Fault::Freeze(it) if self.machines[it].node.is_some() => {
                 self.machines[it].frozen.get_or_insert_default();
+                self.fabric.set_absent(it, true);
             }
             Fault::Freeze(_) => {}
             Fault::Thaw(it) => self.thaw(it),
-            Fault::CutFromPeers(it) => _ = self.fabric.cut_from_peers.insert(it),
+            Fault::CutFromPeers(it) => self.fabric.cut_from_peers(it),
             Fault::CutFromSwitches(it) => _ = self.fabric.cut_from_switches.insert(it),
             Fault::CutOneWay(from, to) => self.fabric.set_cut(from, to, true),
             Fault::Cut(a, b) => self.set_cut(a, b, true),
@@ -98,9 +100,19 @@ impl World {
         if matches!(fault, Fault::Cut(..) | Fault::CutOneWay(..)) {
             self.promises.note_disturbance();
         }
+        if let Fault::Stop(it)
+        | Fault::Kill(it)
+        | Fault::PowerOff(it)
+        | Fault::Freeze(it)
+        | Fault::CutFromPeers(it) = *fault
+            && self.layout.control == Control::Radio
+        {
+            self.promises
+                .excuse_paths_through(self.network.switch(dpid(it)));
+        }
         // On a management network, only a partition reaches the data links.
         let is_whole = matches!(fault, Fault::Partition(_) | Fault::Heal);
-        if is_whole || self.layout.control == Control::Mesh {
+        if is_whole || self.layout.control.is_in_band() {
             self.update_data_links();
         }
         self.drain_network();
@@ -111,8 +123,9 @@ impl World {
         self.fabric.set_cut(b, a, is_cut);
     }
 
-    /// A link that is cut goes silent, with no word from its ports. One out of range goes down.
+    /// A link that is cut goes silent, with no word from its ports. A cable out of range goes down.
     pub(super) fn update_data_links(&mut self) {
+        let is_radio = self.layout.control == Control::Radio;
         for (near, far, before) in self.network.links().collect::<Vec<_>>() {
             let [a, b] = [near, far].map(|end| super::layout::platform_of_switch(end.switch));
             let state = match (self.fabric.is_in_range(a, b), self.fabric.is_cut(a, b)) {
@@ -122,7 +135,10 @@ impl World {
             };
             if state != before {
                 self.promises.note_disturbance();
-                self.network.set_link(near, state);
+                match is_radio {
+                    true => self.network.set_radio_link(near, far, state),
+                    false => self.network.set_link(near, state),
+                }
             }
         }
     }

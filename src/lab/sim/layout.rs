@@ -1,9 +1,10 @@
 //! What is to be simulated: the platforms, how they are joined, and how bad the network is.
 
-use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use crate::election::{Election, NodeId};
+use crate::lab::network::Endpoint;
 use crate::lab::topology::Topology;
 use crate::node::{Lead, Peer, Settings, Timing};
 use crate::wire::openflow::Dpid;
@@ -18,6 +19,14 @@ pub enum Control {
     Narrowed,
     /// The topology's own links. A switch lists its own controller, and the master dials it.
     Mesh,
+    /// The same, by one shared radio port each. Nodes find their neighbours, and make the routes.
+    Radio,
+}
+
+impl Control {
+    pub fn is_in_band(self) -> bool {
+        matches!(self, Self::Mesh | Self::Radio)
+    }
 }
 
 /// What happens to packets on every link.
@@ -62,6 +71,22 @@ pub fn platform_of_switch(Dpid(dpid): Dpid) -> usize {
     dpid as usize - 1
 }
 
+fn address(platform: usize) -> IpAddr {
+    Ipv4Addr::from_bits(10 << 24 | (platform as u32 + 1)).into()
+}
+
+pub fn platform_at(address: IpAddr) -> usize {
+    match address {
+        IpAddr::V4(it) => (it.to_bits() & 0xff_ffff) as usize - 1,
+        IpAddr::V6(_) => unreachable!("every platform has an IPv4 address"),
+    }
+}
+
+/// The port after the host's.
+pub fn radio(platform: usize) -> Endpoint {
+    Endpoint::new(dpid(platform).0, 2)
+}
+
 impl Layout {
     /// Default settings, ample capacity and a perfect network.
     pub fn new(topology: Topology, control: Control) -> Self {
@@ -84,14 +109,14 @@ impl Layout {
     pub(super) fn controllers(&self, platform: usize) -> std::ops::Range<usize> {
         match self.control {
             Control::Flat | Control::Narrowed => 0..self.platforms(),
-            Control::Mesh => platform..platform + 1,
+            Control::Mesh | Control::Radio => platform..platform + 1,
         }
     }
 
     pub fn neighbours(&self, platform: usize) -> Vec<usize> {
         match self.control {
             Control::Flat => (0..self.platforms()).filter(|&it| it != platform).collect(),
-            Control::Narrowed | Control::Mesh => self.topology.neighbours(platform),
+            _ => self.topology.neighbours(platform),
         }
     }
 
@@ -104,18 +129,26 @@ impl Layout {
     }
 
     pub(super) fn settings(&self, platform: usize, boot: u64) -> Settings {
+        let is_radio = self.control == Control::Radio;
         let peer = |platform| Peer {
             switch: Some(dpid(platform)),
-            dialable: self.control == Control::Mesh,
+            dial: self
+                .control
+                .is_in_band()
+                .then(|| (address(platform), 6654).into()),
+            radios: Vec::from_iter(
+                is_radio.then(|| format!("s{}-eth{}", platform + 1, radio(platform).port)),
+            ),
             lead: self.leads[platform],
+            mesh: is_radio.then(|| address(platform)),
         };
-        let neighbours: BTreeSet<_> = self.neighbours(platform).into_iter().map(node_id).collect();
+        // With radios, a node's file names only itself.
+        let listed = (0..self.platforms()).filter(|&it| !is_radio || it == platform);
+        let neighbours = self.neighbours(platform).into_iter().filter(|_| !is_radio);
         Settings {
             id: node_id(platform),
-            fleet: (0..self.platforms())
-                .map(|it| (node_id(it), peer(it)))
-                .collect(),
-            neighbours,
+            fleet: listed.map(|it| (node_id(it), peer(it))).collect(),
+            neighbours: neighbours.map(node_id).collect(),
             capacity: self.capacities[platform],
             election: self.election,
             timing: self.timing,

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use tracing::info_span;
 
-use super::layout::{node_id, platform_of, platform_of_switch};
+use super::airtime::{DATAGRAM_HEADERS, Use};
+use super::layout::{node_id, platform_at, platform_of};
 use super::tcp::{Pipe, Segment};
 use super::{Event, World};
 use crate::election::NodeId;
@@ -81,12 +82,14 @@ impl World {
             let node = Node::new(self.clock(platform), &settings);
             let machine = &mut self.machines[platform];
             (machine.node, machine.is_powered) = (Some(Box::new(node)), true);
+            self.fabric.set_absent(platform, false);
             self.carry_out(platform);
         }
     }
 
     /// Ends a node's process. Its kernel closes the connections, if it is still powered.
     pub(super) fn end(&mut self, platform: usize) {
+        self.fabric.set_absent(platform, true);
         let machine = &mut self.machines[platform];
         let kept = machine.frozen.take().into_iter().flatten();
         let unaccepted = kept.filter_map(|input| match input {
@@ -107,6 +110,7 @@ impl World {
 
     pub(super) fn thaw(&mut self, platform: usize) {
         if let Some(mut kept) = self.machines[platform].frozen.take() {
+            self.fabric.set_absent(platform, false);
             // The daemon reads its peers first.
             kept.sort_by_key(|input| !matches!(input, Input::Peer(_)));
             kept.into_iter()
@@ -167,8 +171,14 @@ impl World {
             match node.poll_output() {
                 Some(Output::Transmit(message)) => self.transmit(platform, message),
                 Some(Output::Write(name)) => self.write(platform, name),
-                Some(Output::Dial(name, dpid)) => {
-                    self.open(platform, platform_of_switch(dpid), Some(name))
+                Some(Output::Dial(name, address)) => {
+                    self.open(platform, platform_at(address.ip()), Some(name))
+                }
+                Some(Output::Routes(routes)) => {
+                    let routes = routes
+                        .into_iter()
+                        .map(|(to, hop)| (platform_at(to), platform_of(hop)));
+                    self.fabric.routes[platform] = routes.collect();
                 }
                 Some(Output::Close(name)) => {
                     self.write(platform, name);
@@ -217,15 +227,34 @@ impl World {
         }
     }
 
-    fn transmit(&mut self, from: usize, Transmit { to, channel, bytes }: Transmit) {
-        let to = platform_of(to);
-        self.peer_messages += 1;
-        if channel == Channel::Stream {
-            return self.send_segment(Pipe::Peers { from, to }, Segment::Bytes(bytes));
+    fn transmit(&mut self, from: usize, message: Transmit) {
+        self.peer_messages += u64::from(!matches!(message, Transmit::HangUp(_)));
+        match message {
+            Transmit::To(to, Channel::Datagram, bytes) => {
+                self.send_datagram(from, platform_of(to), Use::Peers, bytes)
+            }
+            Transmit::To(to, Channel::Stream, bytes) => {
+                let to = platform_of(to);
+                self.send_segment(Pipe::Peers { from, to }, Segment::Bytes(bytes));
+            }
+            Transmit::Hail(bytes) => {
+                for to in self.layout.neighbours(from) {
+                    self.send_datagram(from, to, Use::Hails, bytes.clone());
+                }
+            }
+            Transmit::HangUp(to) => {
+                let to = platform_of(to);
+                self.flights.remove(&Pipe::Peers { from, to });
+            }
         }
+    }
+
+    fn send_datagram(&mut self, from: usize, to: usize, kind: Use, bytes: Vec<u8>) {
         let Some(way) = self.fabric.datagram_way(from, to) else {
             return;
         };
+        self.airtime
+            .count(from, to, kind, bytes.len() + DATAGRAM_HEADERS);
         let is_doubled = self.random.f64() < self.layout.impairment.duplication;
         for bytes in is_doubled.then(|| bytes.clone()).into_iter().chain([bytes]) {
             if !self.is_lost(way) {

@@ -1,6 +1,7 @@
 //! A whole fleet on a virtual clock: the daemon's own nodes, emulated switches, and a network that
 //! can be made to misbehave. A seed fixes everything that happens.
 
+mod airtime;
 mod fabric;
 mod fault;
 mod layout;
@@ -19,11 +20,13 @@ pub use fault::Fault;
 pub use layout::{Control, Impairment, Layout, dpid, node_id, platform_of};
 pub use promises::{Breach, Promise};
 
+use self::airtime::Airtime;
 use self::fabric::{Fabric, Way};
+use self::layout::radio;
 use self::machine::{Input, Machine};
 use self::promises::Promises;
 use self::tcp::{Connection, Flight, Pipe, Segment};
-use super::network::{self, HostId, Network, TestFrame};
+use super::network::{self, HostId, LinkState, Network, TestFrame};
 use super::switch::Config;
 use crate::node::{Node, NodeRole};
 use crate::wire::frame::Mac;
@@ -69,6 +72,7 @@ pub struct World {
 
     frames_sent: u64,
     peer_messages: u64,
+    airtime: Airtime,
 }
 
 impl World {
@@ -81,11 +85,19 @@ impl World {
             network.add_switch(Config::new(dpid));
             network.add_host(network.free_port(dpid));
         }
+        if layout.control == Control::Radio {
+            platforms
+                .clone()
+                .for_each(|it| network.add_radio(radio(it)));
+        }
         for link in &layout.topology.links {
-            network.add_link(
-                network.free_port(dpid(link.a)),
-                network.free_port(dpid(link.b)),
-            );
+            let [a, b] = [link.a, link.b].map(|it| network.free_port(dpid(it)));
+            match layout.control {
+                Control::Radio => {
+                    network.set_radio_link(radio(link.a), radio(link.b), LinkState::Up)
+                }
+                _ => network.add_link(a, b),
+            }
         }
         let drift = layout.impairment.drift;
         let machine = |_| Machine::new(1.0 + drift * (random.f64() * 2.0 - 1.0));
@@ -110,6 +122,7 @@ impl World {
 
             frames_sent: 0,
             peer_messages: 0,
+            airtime: Airtime::default(),
         };
         for switch in platforms {
             world.start(switch);
@@ -184,6 +197,17 @@ impl World {
     /// Whether a running node could talk to a switch.
     pub fn reaches(&self, node: usize, switch: usize) -> bool {
         self.node(node).is_some() && self.fabric.switch_way(node, switch).is_some()
+    }
+
+    /// The platforms that a packet passes after the first, on the nodes' own routes.
+    pub fn route(&self, from: usize, to: usize) -> Option<Vec<usize>> {
+        Some(
+            self.fabric
+                .routed(from, to)?
+                .iter()
+                .map(|&(_, next, _)| next)
+                .collect(),
+        )
     }
 
     /// The messages that nodes have sent each other so far.

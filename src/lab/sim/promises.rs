@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::lab::network::{HostId, TestFrame};
 use crate::lab::switch::{ConnectionId, Switch};
+use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, Message, Role, next_message};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +47,8 @@ pub struct Promises {
     /// Who has asked for each generation id of each switch.
     claimants: BTreeMap<(Dpid, u64), usize>,
     is_disturbed: bool,
+    /// The sources and destinations whose paths may rightly change.
+    excused: Option<BTreeSet<(Mac, Mac)>>,
 }
 
 impl Promises {
@@ -67,8 +70,22 @@ impl Promises {
         self.is_disturbed = true;
     }
 
-    pub fn is_disturbed(&self) -> bool {
-        self.is_disturbed
+    /// Nobody can tell a platform whose node is silent from one that has gone, so paths leave it.
+    pub fn excuse_paths_through(&mut self, switch: &Switch) {
+        let pairs = switch
+            .flows()
+            .filter_map(|it| it.fields().eth_src().zip(it.fields().eth_dst()));
+        self.excused.get_or_insert_default().extend(pairs);
+    }
+
+    /// Whether a running flow's frames may rightly miss their flows.
+    pub fn may_miss(&self, from: usize, to: usize) -> bool {
+        let pair = (HostId(from).mac(), HostId(to).mac());
+        self.is_disturbed || self.excused.as_ref().is_some_and(|it| it.contains(&pair))
+    }
+
+    pub fn may_remove_flows(&self) -> bool {
+        self.is_disturbed || self.excused.is_some()
     }
 
     pub fn has_arrived(&self, tag: u64, host: HostId) -> bool {

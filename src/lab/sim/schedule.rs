@@ -26,9 +26,10 @@ pub fn random_layout(random: &mut Rng) -> Layout {
         _ => Topology::ring_with_chords(nodes),
     };
     // Where every switch lists every node, the cost grows with the square of the size.
-    let control = match random.u8(..if nodes <= 16 { 3 } else { 8 }) {
+    let control = match random.u8(..if nodes <= 16 { 4 } else { 12 }) {
         0 => Control::Flat,
         1 => Control::Narrowed,
+        kind if kind % 2 == 0 => Control::Radio,
         _ => Control::Mesh,
     };
     let election = Election::ALL[random.usize(..2)];
@@ -112,7 +113,7 @@ impl Traffic {
         for &(from, to) in &self.running {
             let tag = world.unicast(from, to);
             // Frames cross the data plane in no time, so one that has a flow is there already.
-            if !world.has_arrived(tag, to) && !world.promises.is_disturbed() {
+            if !world.has_arrived(tag, to) && !world.promises.may_miss(from, to) {
                 let how = format!("the flow from host {} to {} missed", from + 1, to + 1);
                 world.report(Promise::Hitless, how);
             }
@@ -298,7 +299,7 @@ impl Run {
             .switches()
             .map(|it| it.flows_deleted())
             .sum();
-        if deleted > 0 && !self.world.promises.is_disturbed() {
+        if deleted > 0 && !self.world.promises.may_remove_flows() {
             self.world
                 .report(Promise::Hitless, format!("{deleted} flows were removed"));
         }

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::airtime::{SEGMENT_HEADERS, Use};
 use super::fabric::Way;
-use super::layout::{dpid, node_id};
+use super::layout::{Control, dpid, node_id};
 use super::{Event, Input, World};
 use crate::lab::switch::{self, Direction};
 use crate::node::ConnectionId;
@@ -12,8 +13,9 @@ use crate::node::ConnectionId;
 /// A lost segment is noticed when the next one is acknowledged, and a node sends one this often
 /// while it waits for an answer.
 const FAST_RETRANSMIT: Duration = Duration::from_millis(30);
-/// How often a connection tries again while its way is blocked.
+/// How often a connection tries again while its way is blocked. With radios it backs off from there.
 const RETRANSMIT: Duration = Duration::from_millis(200);
+const FIRST_SYN_RETRY: Duration = Duration::from_secs(1);
 /// A blocked stream between peers gives up after this long, as the daemon sets it to.
 const PEER_STALL: Duration = Duration::from_secs(5);
 /// Open vSwitch's first pause before it redials.
@@ -40,6 +42,7 @@ pub struct Flight {
     last_arrival: Duration,
     blocked: VecDeque<Segment>,
     blocked_since: Duration,
+    retry_at: Duration,
 }
 
 /// An OpenFlow connection.
@@ -61,28 +64,91 @@ impl World {
             Pipe::Peers { from, to } => self.fabric.stream_way(from, to),
             Pipe::ToSwitch(id) | Pipe::FromSwitch(id) => {
                 let connection = self.connections.get(&id)?;
-                let way = self.fabric.switch_way(connection.node, connection.switch);
-                way.filter(|_| self.machines[connection.node].is_powered)
+                let Connection { node, switch, .. } = *connection;
+                let is_routed = self.layout.control == Control::Radio && node != switch;
+                if !self.machines[node].is_powered || self.fabric.cut_from_switches.contains(&node)
+                {
+                    return None;
+                }
+                if !is_routed {
+                    return self.fabric.switch_way(node, switch);
+                }
+                let (from, to) = self.ends(pipe)?;
+                let links = self
+                    .fabric
+                    .routed(to, from)
+                    .and(self.fabric.routed(from, to))?;
+                Some(
+                    links
+                        .iter()
+                        .fold(Way::default(), |way, &(.., link)| way + link),
+                )
             }
+        }
+    }
+
+    /// The platforms that a pipe leads from and to.
+    fn ends(&self, pipe: Pipe) -> Option<(usize, usize)> {
+        match pipe {
+            Pipe::Peers { from, to } => Some((from, to)),
+            Pipe::ToSwitch(id) => self.connections.get(&id).map(|it| (it.node, it.switch)),
+            Pipe::FromSwitch(id) => self.connections.get(&id).map(|it| (it.switch, it.node)),
         }
     }
 
     pub(super) fn send_segment(&mut self, pipe: Pipe, segment: Segment) {
         let (way, now) = (self.way(pipe), self.now);
         let is_clear = self.flights.entry(pipe).or_default().blocked.is_empty();
-        let delay = way.filter(|_| is_clear).and_then(|it| self.delay_over(it));
-        let flight = self.flights.entry(pipe).or_default();
-        let Some(delay) = delay else {
-            flight.blocked.push_back(segment);
-            if flight.blocked.len() == 1 {
-                flight.blocked_since = now;
-                self.schedule(RETRANSMIT, Event::Retransmit(pipe));
-            }
-            return;
+        let Some(delay) = way.filter(|_| is_clear).and_then(|it| self.delay_over(it)) else {
+            return self.block(pipe, segment, way);
         };
+        self.count_airtime(pipe, &segment);
+        let flight = self.flights.entry(pipe).or_default();
         let arrival = flight.last_arrival.max(now + delay);
         flight.last_arrival = arrival;
         self.schedule(arrival - now, Event::Segment(pipe, segment));
+    }
+
+    /// Keeps a segment that was lost, or that follows one.
+    fn block(&mut self, pipe: Pipe, segment: Segment, way: Option<Way>) {
+        let (flight, is_radio) = (
+            self.flights.entry(pipe).or_default(),
+            self.layout.control == Control::Radio,
+        );
+        let retry = if flight.blocked.is_empty() {
+            flight.blocked_since = self.now;
+            match segment {
+                Segment::Open | Segment::Accept if is_radio => Some(FIRST_SYN_RETRY),
+                _ => Some(RETRANSMIT),
+            }
+        } else {
+            // Until its timer has run out, TCP sends on, and learns of the loss when that gets through.
+            let sends_on = is_radio && self.now < flight.blocked_since + RETRANSMIT;
+            way.filter(|_| sends_on).map(|it| it.delay * 2)
+        };
+        flight.blocked.push_back(segment);
+        if let Some(retry) = retry {
+            flight.retry_at = self.now + retry;
+            self.schedule(retry, Event::Retransmit(pipe));
+        }
+    }
+
+    fn count_airtime(&mut self, pipe: Pipe, segment: &Segment) {
+        let bytes = SEGMENT_HEADERS
+            + if let Segment::Bytes(bytes) = segment {
+                bytes.len()
+            } else {
+                0
+            };
+        if let Pipe::Peers { from, to } = pipe {
+            return self.airtime.count(from, to, Use::Peers, bytes);
+        }
+        let links = self
+            .ends(pipe)
+            .and_then(|(from, to)| self.fabric.routed(from, to));
+        for (a, b, _) in links.into_iter().flatten() {
+            self.airtime.count(a, b, Use::Switches, bytes);
+        }
     }
 
     /// How long a segment takes, unless the way loses so much that it is as good as blocked.
@@ -95,7 +161,11 @@ impl World {
 
     pub(super) fn retransmit(&mut self, pipe: Pipe) {
         let is_open = self.way(pipe).is_some();
-        let Some(flight) = self.flights.get_mut(&pipe) else {
+        let Some(flight) = self
+            .flights
+            .get_mut(&pipe)
+            .filter(|it| it.retry_at == self.now)
+        else {
             return;
         };
         if is_open {
@@ -106,7 +176,12 @@ impl World {
         {
             flight.blocked.clear();
         } else {
-            self.schedule(RETRANSMIT, Event::Retransmit(pipe));
+            let pause = match self.layout.control {
+                Control::Radio => self.now - flight.blocked_since + RETRANSMIT,
+                _ => RETRANSMIT,
+            };
+            flight.retry_at = self.now + pause;
+            self.schedule(pause, Event::Retransmit(pipe));
         }
     }
 

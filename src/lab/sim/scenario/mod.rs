@@ -15,7 +15,7 @@ pub use script::{Action, Cue, Target};
 use self::report::Report;
 use self::traffic::Traffic;
 use self::watch::Watch;
-use super::{Breach, Fault, Layout, Promise, World};
+use super::{Breach, Control, Fault, Layout, Promise, World};
 use crate::lab::mobility::Mobility;
 use crate::lab::topology::Topology;
 
@@ -50,9 +50,14 @@ pub struct Movement {
 impl Movement {
     /// Every link that comes into range during a scenario.
     pub fn topology(&self, duration: Duration) -> Topology {
+        self.mobility
+            .ever_in_range(Self::steps(duration), self.range)
+    }
+
+    /// The times at which positions advance.
+    pub fn steps(duration: Duration) -> impl Iterator<Item = Duration> {
         let times = (0..).map(|step| MOVEMENT_STEP * step);
-        let times = times.take_while(|&at| at <= duration);
-        self.mobility.ever_in_range(times, self.range)
+        times.take_while(move |&at| at <= duration)
     }
 
     fn apply(&self, world: &mut World) {
@@ -79,6 +84,7 @@ struct Run<'a> {
     random: Rng,
     watch: Watch,
     traffic: Option<Traffic>,
+    traffic_since: Option<Duration>,
     agenda: BTreeMap<Duration, Vec<Step>>,
 }
 
@@ -92,6 +98,7 @@ impl Scenario {
             random,
             watch: Watch::new(),
             traffic: None,
+            traffic_since: None,
             agenda: BTreeMap::new(),
         };
         for cue in &self.script {
@@ -99,6 +106,11 @@ impl Scenario {
         }
         let outcome = run.play(progress);
         run.watch.report.peer_messages = run.world.peer_messages();
+        let counted = run
+            .traffic_since
+            .filter(|_| self.layout.control == Control::Radio);
+        run.watch.report.link_bytes_per_s =
+            counted.and_then(|since| run.world.airtime.over(run.world.now() - since));
         let outcome = outcome.and_then(|()| run.check_at_rest());
         run.finish(outcome)
     }
@@ -175,6 +187,7 @@ impl Run<'_> {
     fn start_traffic(&mut self) {
         if self.traffic.is_none() {
             self.watch.note(&self.world, "traffic starts");
+            (self.traffic_since, self.world.airtime) = (Some(self.world.now()), Default::default());
             let is_still = self.scenario.movement.is_none();
             self.watch.calm_since = is_still.then_some(self.world.now());
             let (loads, random) = (&self.scenario.loads, self.random.fork());
@@ -254,7 +267,7 @@ impl Run<'_> {
         self.settle(|world| unmerged_masters(world).filter(|_| is_ample))?;
         let switches = self.world.network().switches();
         let deleted: u64 = switches.map(|it| it.flows_deleted()).sum();
-        if deleted > 0 && !self.world.promises.is_disturbed() {
+        if deleted > 0 && !self.world.promises.may_remove_flows() {
             let how = format!("{deleted} flows were removed");
             self.world.report(Promise::Hitless, how);
         }

@@ -24,6 +24,8 @@ pub struct Report {
     pub placement: Vec<Placement>,
     /// Up to the end of the scenario, without the checks at rest.
     pub peer_messages: u64,
+    /// With radios, the control traffic on a link while the scenario's traffic ran.
+    pub link_bytes_per_s: Option<LinkTraffic>,
     #[serde(serialize_with = "breach")]
     pub breach: Option<Breach>,
 }
@@ -73,6 +75,21 @@ pub struct Delivery {
 pub struct Count {
     pub sent: u64,
     pub delivered: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct LinkTraffic {
+    /// Over the links that carried any.
+    pub mean: Rates,
+    pub busiest: Rates,
+}
+
+/// Bytes a second, in both directions together.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Rates {
+    pub hails: f64,
+    pub peers: f64,
+    pub switches: f64,
 }
 
 /// Tmax is in milliseconds, and Oavg in PACKET_INs a second times hops.

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::lab::sim::{Control, Fault, Layout, World};
+use crate::lab::sim::{Fault, Layout, World};
 
 /// A fault and its time, written `TIME:ACTION[:NODES][:DURATION]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -212,7 +212,7 @@ impl Cue {
 
 /// A management network joins every pair, whatever the topology.
 fn has_link(layout: &Layout, a: usize, b: usize) -> bool {
-    a != b && (layout.control != Control::Mesh || layout.neighbours(a).contains(&b))
+    a != b && (!layout.control.is_in_band() || layout.neighbours(a).contains(&b))
 }
 
 impl Target {

@@ -120,7 +120,7 @@ impl Traffic {
         let tag = world.unicast(from, to);
         // Frames cross the data plane in no time, so one that has a flow is there already.
         let is_hit = world.has_arrived(tag, to);
-        if !is_hit && *hits >= HITS_OF_A_RUNNING_FLOW && !world.promises.is_disturbed() {
+        if !is_hit && *hits >= HITS_OF_A_RUNNING_FLOW && !world.promises.may_miss(from, to) {
             let how = format!("the flow from host {} to {} missed", from + 1, to + 1);
             world.report(Promise::Hitless, how);
         }

@@ -1,0 +1,167 @@
+//! Radio ports, which may reach several neighbours at once.
+//!
+//! Each direction of a radio link has a *label*, chosen by the holder of the switch that hears. A
+//! frame crosses with the label as an outer VLAN tag. That switch removes it, and every other drops
+//! the frame.
+
+use std::collections::BTreeMap;
+
+use super::Forwarding;
+use super::app::{Context, Place};
+use super::flows::{Inlet, Label, install_radio_flow};
+use super::records::Fact;
+use super::timers::Timer;
+use super::topology::{Seen, Sighting};
+use crate::wire::openflow::Dpid;
+
+impl Forwarding {
+    pub(super) fn is_own_radio(&self, place: Place) -> bool {
+        self.own_port(place).is_some_and(|port| port.radio)
+    }
+
+    pub(super) fn own_radios(&self, dpid: Dpid) -> Vec<Place> {
+        let ports = self
+            .held
+            .get(&dpid)
+            .into_iter()
+            .flat_map(|it| &it.switch.ports);
+        let radios = ports.filter(|(_, port)| port.radio);
+        radios.map(|(&port, _)| Place { dpid, port }).collect()
+    }
+
+    /// Installs a radio port's own flows. Until then the master would be sent all that the port
+    /// overhears, and that includes the master being sent it.
+    pub(super) fn open_radio(&mut self, cx: &mut dyn Context, place: Place) {
+        self.take_trial(place);
+        self.set_edge(cx, place, false);
+        install_radio_flow(cx, place.into());
+        for sighting in self.topology.sightings_at(place).collect::<Vec<_>>() {
+            let inlet = self
+                .topology
+                .inlet(sighting)
+                .filter(|it| it.label != Label::NONE);
+            inlet.inspect(|&it| install_radio_flow(cx, it));
+            self.review_label(cx, sighting);
+        }
+    }
+
+    /// A port that hears two switches, or another's radio, shares its medium, whatever its name.
+    pub(super) fn detect_radio(&mut self, cx: &mut dyn Context, place: Place) {
+        let sightings = self.topology.sightings_at(place);
+        let mut senders = sightings
+            .filter(|&it| self.topology.is_live(it))
+            .map(|it| it.from);
+        let is_shared = senders.next().is_some_and(|first| {
+            senders.next().is_some() || self.topology.port(first).is_some_and(|it| it.radio)
+        });
+        drop(senders);
+        let held = self.held.get_mut(&place.dpid).filter(|_| is_shared);
+        if let Some(port) = held.and_then(|held| held.switch.ports.get_mut(&place.port))
+            && !std::mem::replace(&mut port.radio, true)
+        {
+            self.open_radio(cx, place);
+        }
+    }
+
+    /// Whether a held switch should have the radio flow for this inlet.
+    pub(super) fn is_radio_flow_wanted(&self, inlet: Inlet) -> bool {
+        self.is_own_radio(inlet.place)
+            && (inlet.label == Label::NONE || self.topology.sighting_of(inlet).is_some())
+    }
+
+    /// The label that a sighting at a held port should have.
+    pub(super) fn label_for(&self, sighting: Sighting) -> Label {
+        if !self.is_own_radio(sighting.at) {
+            return Label::NONE;
+        }
+        let present = self.topology.seen(sighting).map(|seen| seen.label);
+        // Two masters may choose a label at once, and then the lesser sighting keeps it.
+        let is_kept = |&label: &Label| {
+            let mut rivals = self.topology.labelled(label).filter(|&it| it < sighting);
+            label != Label::NONE && !rivals.any(|it| self.topology.is_live(it))
+        };
+        let is_free = |&label: &Label| {
+            let mut users = self.topology.labelled(label);
+            !users.any(|it| self.topology.is_live(it) || it.at.dpid == sighting.at.dpid)
+        };
+        // Up to 63 switches in a row never clash, and get the same labels after any restart.
+        let first = sighting.at.dpid.0 % 64 * 64 + sighting.from.dpid.0 % 64;
+        let label = present
+            .filter(is_kept)
+            .or_else(|| Label::all_from(first as u16).find(is_free));
+        label.unwrap_or(Label::NONE)
+    }
+
+    pub(super) fn review_label(&mut self, cx: &mut dyn Context, sighting: Sighting) {
+        let Some(seen) = self.topology.seen(sighting) else {
+            return;
+        };
+        if !seen.dormant {
+            let label = self.label_for(sighting);
+            if label != seen.label {
+                self.assert(cx, Fact::Sighting(sighting, Some(Seen { label, ..seen })));
+            }
+        } else if self
+            .topology
+            .labelled(seen.label)
+            .any(|it| self.topology.is_live(it))
+        {
+            self.assert(cx, Fact::Sighting(sighting, None));
+        }
+    }
+
+    /// Probes take seconds to show that a link has gone, and hails a tenth of one. But a node may
+    /// die and its switch live, so a link whose nodes are apart is only doubted: it is a last resort.
+    pub(super) fn review_hearing(&mut self, cx: &mut dyn Context) {
+        self.is_hearing_stale = self.held.is_empty();
+        if self.is_hearing_stale {
+            return;
+        }
+        let dpids = self.topology.switches().keys();
+        let hearing: BTreeMap<Dpid, Vec<Dpid>> = dpids
+            .filter_map(|&it| Some((it, cx.within_hearing(it)?)))
+            .collect();
+        for (&dpid, near) in &hearing {
+            let sightings: Vec<_> = self.topology.sightings_on(dpid).collect();
+            for &sighting in &sightings {
+                let far = sighting.from.dpid;
+                self.set_doubt(
+                    cx,
+                    sighting,
+                    hearing.contains_key(&far) && !near.contains(&far),
+                );
+            }
+            let is_linked = |&far: &Dpid| {
+                sightings
+                    .iter()
+                    .any(|&it| it.from.dpid == far && self.topology.is_usable(it))
+            };
+            if !near.iter().all(is_linked) {
+                self.own_radios(dpid)
+                    .into_iter()
+                    .for_each(|it| self.probe(cx, it));
+            }
+        }
+    }
+
+    /// The same for one sighting, which has changed.
+    pub(super) fn review_doubt(&mut self, cx: &mut dyn Context, sighting: Sighting) {
+        if !self.is_hearing_stale {
+            let (near, far) = (sighting.at.dpid, sighting.from.dpid);
+            let hearing = cx
+                .within_hearing(near)
+                .filter(|_| cx.within_hearing(far).is_some());
+            self.set_doubt(cx, sighting, hearing.is_some_and(|it| !it.contains(&far)));
+        }
+    }
+
+    fn set_doubt(&mut self, cx: &mut dyn Context, sighting: Sighting, are_apart: bool) {
+        if self.topology.set_doubt(sighting, are_apart) {
+            self.revision += 1;
+            match are_apart {
+                true => self.timers.set(Timer::Audit(sighting.at.dpid), cx.now()),
+                false => self.schedule_shortcuts(cx),
+            }
+        }
+    }
+}
