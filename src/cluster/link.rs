@@ -256,7 +256,11 @@ impl Link {
     /// Takes the link down if it has failed, and yields the notices that may not have arrived.
     pub fn expire(&mut self, now: Instant) -> Option<Vec<Notice>> {
         self.expiry().filter(|&expiry| now >= expiry)?;
-        self.signal.iter_mut().for_each(|it| it.fall(now));
+        match &mut self.signal {
+            Some(signal) if self.up => signal.fall(now),
+            Some(signal) => signal.fade(),
+            None => {}
+        }
         Some(self.take_down(now))
     }
 

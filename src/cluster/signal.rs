@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 /// A hail that comes scores a point and one that is missed costs this, so that a score rises only
-/// while four in five come.
-const MISS_COST: u64 = 4;
+/// while two in three come.
+const MISS_COST: u64 = 2;
 /// The score at which a link is tried. It doubles each time that a link is short-lived.
 pub const FIRST_BAR: u64 = 5;
 const HIGHEST_BAR: u64 = 160;
@@ -73,6 +73,12 @@ impl Signal {
             true => (self.bar * 2).min(HIGHEST_BAR),
             false => FIRST_BAR,
         };
-        (self.is_steady, self.score, self.since) = (false, 0, now);
+        self.since = now;
+        self.fade();
+    }
+
+    /// The hails have stopped, before any link came of them.
+    pub fn fade(&mut self) {
+        (self.is_steady, self.score) = (false, 0);
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tracing::{debug, warn};
 
 use super::Node;
+use super::mesh::Tie;
 use super::rivals::{Occupant, Rivals};
 use super::switches::{Connection, ConnectionId};
 use crate::cluster::{Holdings, Reason, Reign, Reigning};
@@ -65,11 +66,23 @@ impl Node {
         // that comes back later shows that it was this node that was cut off.
         let in_time = custody.attached_at < Some(self.succession_ends);
         let steady = custody.last_silent.is_none_or(|at| at < reigning.since);
-        let outlived = reigning.outlived().filter(|_| in_time && steady);
+        let tie = self.mesh_tie(now, dpid);
+        let is_left_by = |node| tie == Some(Tie::Member) && self.has_left_mesh(node);
+        let loss = reigning.loss().filter(|loss| {
+            // In a mesh, a silence says nothing about the switches on the other side of it.
+            let is_borne_out = tie != Some(Tie::Outsider) || loss.reason == Reason::Gone;
+            in_time && steady && is_borne_out || is_left_by(loss.reign.master)
+        });
+        let outlived = loss.map(|loss| loss.reign);
+        let is_abandoned = custody
+            .occupant
+            .and_then(|it| it.node)
+            .is_some_and(is_left_by);
         custody.is_reached()
             && self.listening_until.is_none()
+            && tie != Some(Tie::Unknown)
             && !rivals.hold(dpid, outlived)
-            && (!self.is_occupied(now, custody, outlived) || self.is_left_behind(dpid, custody))
+            && (is_abandoned || !self.is_occupied(now, custody, outlived))
             && !(self.belongs_elsewhere(rivals, dpid) && self.is_home_free_to_take(dpid, outlived))
     }
 
@@ -120,7 +133,7 @@ impl Node {
         let (directory, timing) = (self.cluster.directory(), self.cluster.timing());
         self.succession_ends = now + timing.timeout() + directory.span() * 4;
         self.listening_until = None;
-        if !after_silence || self.cluster.is_heard(now) {
+        if !after_silence || self.cluster.is_heard(now) || self.is_in_mesh() {
             return;
         }
         // With nobody to confirm the silence, it may be this node's own. If other followers fell
@@ -200,6 +213,11 @@ impl Node {
         };
         self.longest_round_trip = Duration::ZERO;
         for (id, dpid) in self.switches.attached_ids() {
+            let owner = self.cluster.directory().mesh_owner(dpid);
+            let limit = match owner.is_some_and(|it| self.has_left_mesh(it)) {
+                true => self.cluster.timing().patience(),
+                false => limit,
+            };
             let connection = &mut self.switches[id];
             let (was_silent, silence) = (connection.custody.is_silent, silence(connection));
             let is_silent = silence >= limit || was_silent && silence >= MOST_SILENT;

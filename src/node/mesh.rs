@@ -1,14 +1,25 @@
 //! What follows when the links of a mesh change: routes, stalled connections and paths.
 
-use std::collections::BTreeSet;
-use std::time::Instant;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use super::custody::Custody;
 use super::{Node, Output};
 use crate::cluster::Routes;
 use crate::election::NodeId;
 use crate::forwarding::Event;
 use crate::wire::openflow::Dpid;
+
+/// A node that comes back into reach has its old profile here for less than this.
+const CATCHING_UP: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tie {
+    Member,
+    /// It is in another domain, or out of reach.
+    Outsider,
+    /// It has only just come into reach.
+    Unknown,
+}
 
 /// What has been acted on.
 #[derive(Debug, Default)]
@@ -16,7 +27,8 @@ pub struct MeshView {
     link_changes: u64,
     link_losses: u64,
     routes: Routes,
-    reachable: BTreeSet<NodeId>,
+    /// Since when each node has been reachable.
+    reachable: BTreeMap<NodeId, Instant>,
 }
 
 impl Node {
@@ -36,12 +48,16 @@ impl Node {
                 self.mesh.routes.clone_from(&routes);
                 self.outputs.push_back(Output::Routes(routes));
             }
-            let before =
-                std::mem::replace(&mut self.mesh.reachable, directory.reachable().collect());
-            for id in self.mesh.reachable.difference(&before) {
-                directory.fleet()[id]
-                    .switch
-                    .inspect(|&dpid| self.dialler.hurry(now, dpid));
+            self.mesh
+                .reachable
+                .retain(|&id, _| directory.is_reachable(id));
+            for id in directory.reachable() {
+                self.mesh.reachable.entry(id).or_insert_with(|| {
+                    directory.fleet()[&id]
+                        .switch
+                        .inspect(|&dpid| self.dialler.hurry(now, dpid));
+                    now
+                });
             }
             if std::mem::replace(&mut self.mesh.link_losses, losses) != losses {
                 self.prod_dialled(now);
@@ -60,14 +76,27 @@ impl Node {
         }
     }
 
-    /// Whether the switch's own node is in this node's domain, and its last master out of reach.
-    /// In a mesh the switch is then beyond that master too, whatever signs it has left there.
-    pub(super) fn is_left_behind(&self, dpid: Dpid, custody: &Custody) -> bool {
+    /// How a switch's own node stands to this one, if both are in a mesh.
+    pub(super) fn mesh_tie(&self, now: Instant, dpid: Dpid) -> Option<Tie> {
         let directory = self.cluster.directory();
-        let is_member =
-            |id| directory.is_reachable(id) && directory.reign_of(id) == self.cluster.live_reign();
-        let last_master = custody.occupant.and_then(|it| it.node);
-        directory.mesh_owner(dpid).is_some_and(is_member)
-            && last_master.is_some_and(|id| directory.is_in_mesh(id) && !directory.is_reachable(id))
+        let owner = directory.mesh_owner(dpid).filter(|_| self.is_in_mesh())?;
+        let known_at = |&since: &Instant| since + CATCHING_UP + directory.span();
+        Some(match self.mesh.reachable.get(&owner).map(known_at) {
+            _ if owner == self.cluster.id() => Tie::Member,
+            Some(at) if now < at => Tie::Unknown,
+            Some(_) if directory.reign_of(owner) == self.cluster.live_reign() => Tie::Member,
+            _ => Tie::Outsider,
+        })
+    }
+
+    /// Whether a node is out of touch in a mesh. What it has left on a switch then binds nobody in
+    /// the domain of that switch's own node.
+    pub(super) fn has_left_mesh(&self, id: NodeId) -> bool {
+        let directory = self.cluster.directory();
+        let is_of_mesh = directory
+            .fleet()
+            .get(&id)
+            .is_none_or(|it| it.mesh.is_some());
+        self.is_in_mesh() && is_of_mesh && !directory.is_reachable(id)
     }
 }

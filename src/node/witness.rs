@@ -139,7 +139,10 @@ impl Node {
                 let last_silent = self.switches[id].custody.last_silent;
                 let is_fresh =
                     last_silent.is_none_or(|at| now >= at + self.cluster.timing().timeout());
-                if is_fresh && self.cluster.witness(now, &standing, hold, extent) {
+                if is_fresh
+                    && !self.has_left_mesh(reign.master)
+                    && self.cluster.witness(now, &standing, hold, extent)
+                {
                     self.give_up_switches(now);
                 }
                 self.next_step = self.next_step.min(now);

@@ -4,6 +4,7 @@ mod calm;
 mod domains;
 mod failover;
 mod forwarding;
+mod mesh;
 mod placement;
 mod schedules;
 mod sharing;

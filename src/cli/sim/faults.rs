@@ -151,7 +151,12 @@ fn summarise(runs: &[Run]) -> String {
         row(name, &|run| sizes.contains(&run.nodes))
     });
     let elections = Election::ALL.map(|it| row(name_of(it), &|run| run.election == it));
-    let controls = [Control::Flat, Control::Narrowed, Control::Mesh];
+    let controls = [
+        Control::Flat,
+        Control::Narrowed,
+        Control::Mesh,
+        Control::Radio,
+    ];
     let controls = controls.map(|it| row(name_of(it), &|run| run.control == it));
     let rows = sizes.into_iter().chain(elections).chain(controls);
     table(["FLEETS", "RUNS", "FAILED"], rows.flatten())

@@ -199,6 +199,19 @@ impl World {
         self.node(node).is_some() && self.fabric.switch_way(node, switch).is_some()
     }
 
+    /// The same, or else by the routes that are left to a platform whose node is silent.
+    pub fn talks_to(&self, node: usize, switch: usize) -> bool {
+        let is_routed = || {
+            self.route(node, switch)
+                .and(self.route(switch, node))
+                .is_some()
+        };
+        self.reaches(node, switch)
+            || self.layout.control == Control::Radio
+                && !self.fabric.cut_from_switches.contains(&node)
+                && is_routed()
+    }
+
     /// The platforms that a packet passes after the first, on the nodes' own routes.
     pub fn route(&self, from: usize, to: usize) -> Option<Vec<usize>> {
         Some(

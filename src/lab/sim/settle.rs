@@ -18,7 +18,7 @@ impl World {
         let platforms = || 0..self.layout.platforms();
         let is_served = |&switch: &usize| {
             let master = self.master_of(switch);
-            master.is_some_and(|node| self.reaches(node, switch) && self.masters().contains(&node))
+            master.is_some_and(|node| self.talks_to(node, switch) && self.masters().contains(&node))
                 || !platforms().any(|node| self.reaches(node, switch))
         };
         let is_lost = |&it: &usize| self.node(it).is_some_and(|it| it.role() == NodeRole::Lost);

@@ -27,7 +27,7 @@ fn holders(world: &World) -> Option<Vec<Option<usize>>> {
     let platforms = 0..world.layout().platforms();
     let holder = |switch| {
         let is_serving = |&node: &usize| {
-            world.reaches(node, switch)
+            world.talks_to(node, switch)
                 && world.node(node).map(|it| it.role()) == Some(NodeRole::Master)
         };
         let master = world.master_of(switch).filter(is_serving);
