@@ -32,6 +32,10 @@ const FROM_LINK: u64 = 1 << 16;
 const TO_LINK: u64 = 1 << 17;
 const COST_MASK: u64 = 0xffff;
 
+/// The priority of a label on a frame that has a tag already. Wi-Fi queues it as it does 0. Were
+/// the two alike, Open vSwitch's cache would apply an untagged frame's flow to tagged ones too.
+const OVER_A_TAG: u8 = 3;
+
 /// A frame's metadata holds the label that it came with, and below that the inlet that its flow names.
 const CAME_WITH: u32 = 48;
 const NAMED_LABEL: u32 = 32;
@@ -182,6 +186,9 @@ impl PathFlow {
         let mut actions = ActionsBuf::new();
         if self.out_label != Label::NONE {
             actions = actions.push_vlan(Vlan::tagged(self.out_label.0));
+            if self.hosts[0].vlan() != Vlan::UNTAGGED {
+                actions = actions.set_field(FieldId::VLAN_PCP, &[OVER_A_TAG]);
+            }
         }
         // A switch skips an output to the ingress port's own number.
         actions.extend(self.out.map(|out| match out == self.ingress.place.port {

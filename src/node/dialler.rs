@@ -11,7 +11,7 @@ use crate::wire::openflow::Dpid;
 /// Dialling again beats waiting for TCP to resend.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// The round trips of TCP's and OpenFlow's handshakes, with some to spare.
-const HANDSHAKE_TRIPS: u32 = 8;
+pub const HANDSHAKE_TRIPS: u32 = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -120,7 +120,8 @@ impl Node {
         let (connection, directory) = (&self.switches[id], self.cluster.directory());
         let (is_dialled, roles) = (connection.dialled.is_some(), connection.session.roles());
         let is_stalled = is_dialled
-            && connection.session.liveness.silence(now) >= self.cluster.timing().timeout()
+            && connection.session.liveness.silence(now)
+                >= self.cluster.timing().timeout() + directory.span()
             && directory
                 .mesh_owner(dpid)
                 .is_some_and(|it| directory.is_reachable(it));

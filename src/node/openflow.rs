@@ -136,7 +136,7 @@ impl Node {
             let incumbent = &self.switches[rival];
             if incumbent.dialled.is_some() && newcomer.dialled.is_some() {
                 // It was dialled again because the first connection had stalled, which may be over.
-                if !incumbent.session.liveness.is_asking() {
+                if incumbent.session.liveness.silence(now).is_zero() {
                     return self.close(now, id);
                 }
                 self.close(now, rival);

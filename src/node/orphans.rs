@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 
 use super::Node;
+use super::dialler::HANDSHAKE_TRIPS;
 use crate::cluster::Role;
 use crate::wire::openflow::Dpid;
 
@@ -41,16 +42,17 @@ impl Node {
 
     /// In order.
     fn orphans(&self, now: Instant) -> Vec<Dpid> {
+        let connecting = CONNECTING + self.cluster.directory().span() * HANDSHAKE_TRIPS;
         let settled = match self.cluster.role() {
-            Role::Follower(following) => now - following.since >= CONNECTING,
-            Role::Lost(lost) if now - lost.since >= CONNECTING => true,
+            Role::Follower(following) => now - following.since >= connecting,
+            Role::Lost(lost) if now - lost.since >= connecting => true,
             _ => return Vec::new(),
         };
         let (rivals, dialable) = (self.rivals(), self.cluster.directory().dialable());
         let orphans = self.switches.attached().filter(|(_, dpid, connection)| {
             connection.custody.is_reached()
                 && !rivals.any(|holdings| holdings.reached.contains(dpid))
-                && now - connection.session.since() >= CONNECTING
+                && now - connection.session.since() >= connecting
                 && (settled || !dialable.contains_key(dpid) && connection.load.is_none())
                 && !self.is_occupied(now, &connection.custody, None)
         });

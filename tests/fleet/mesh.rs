@@ -366,8 +366,8 @@ fn a_switch_outlives_its_node_and_the_flows_through_it_lose_nothing() {
 
 #[test]
 fn a_round_trip_of_200_ms_causes_no_failover() {
-    for (loss, slow_links) in [(0.0, 1), (0.05, 1), (0.05, 4)] {
-        let mut topology = Topology::line(5);
+    for (loss, slow_links) in [(0.0, 1), (0.05, 1), (0.05, 6)] {
+        let mut topology = plain_ring(6);
         topology.links[..slow_links]
             .iter_mut()
             .for_each(|it| it.delay = ms(100));
