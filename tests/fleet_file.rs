@@ -402,3 +402,82 @@ proptest! {
         }
     }
 }
+
+const PLATFORM: &str = include_str!("../configs/platform.toml");
+
+#[test]
+fn a_platforms_file_names_only_itself() {
+    let fleet = load(PLATFORM).unwrap();
+    let node = &fleet.nodes[0];
+    assert_eq!(
+        (&node.interfaces, &node.radios),
+        (&vec!["wlan0".to_owned()], &node.interfaces)
+    );
+    assert_eq!((node.routes, fleet.warnings()), (true, vec![]));
+
+    let uncommented = PLATFORM
+        .replace("# routes", "routes")
+        .replace("# radios = [\"wlan0\"]", "radios = []");
+    let node = &load(uncommented).unwrap().nodes[0];
+    assert_eq!((node.routes, node.radios.len()), (false, 0));
+    let undialled = load(PLATFORM.replace("dial =", "# dial =")).unwrap();
+    assert_eq!(undialled.warnings(), [Warning::NoDial(NodeId(7))]);
+}
+
+#[test]
+fn platforms_in_one_file_still_find_each_other_and_hail_on_one_port() {
+    let (_, entry) = PLATFORM.split_once("[[node]]").unwrap();
+    let entry = entry
+        .replace("= 7 ", "= 8 ")
+        .replace("0x7", "0x8")
+        .replace("0.7:", "0.8:");
+    let fleet = load(format!("{PLATFORM}[[node]]{entry}")).unwrap();
+    assert_eq!(
+        (fleet.neighbours(NodeId(7)), fleet.warnings()),
+        (vec![], vec![])
+    );
+    let other_port = format!("{PLATFORM}[[node]]{}", entry.replace("7653", "7654"));
+    assert_refused(
+        load(other_port),
+        "hail each other on one port, and node 8 has 7654",
+    );
+}
+
+#[test]
+fn a_platforms_mistakes_are_named() {
+    for (from, to, expected) in [
+        (
+            "10.200.0.7:7653",
+            "127.0.0.1:7653",
+            "line 12: node 7: peer: no route across the mesh",
+        ),
+        (
+            "10.200.0.7:6654",
+            "127.0.0.1:6654",
+            "line 13: node 7: dial: no route across the mesh",
+        ),
+        (
+            "[\"wlan0\"]\n",
+            "\"wlan0\"\n",
+            "interfaces: expected a list of names",
+        ),
+        (
+            "[\"wlan0\"]\n",
+            "[\"wlan0, wlan1\"]\n",
+            "interfaces: expected an interface's name",
+        ),
+        (
+            "[\"wlan0\"]\n",
+            "[\"wlan0\", \"wlan0\"]\n",
+            "\"wlan0\" is given twice",
+        ),
+        (
+            "# routes = false",
+            "routes = \"no\"",
+            "routes: expected true or false",
+        ),
+        ("key_file", "# key_file", "needs a key_file"),
+    ] {
+        assert_refused(load(PLATFORM.replacen(from, to, 1)), expected);
+    }
+}

@@ -9,7 +9,7 @@ mod electorate;
 mod following;
 mod link;
 mod merge;
-mod mesh;
+
 mod neighbours;
 mod optimal;
 mod planning;
@@ -27,10 +27,10 @@ mod store;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-pub use directory::Directory;
+pub use directory::{Directory, Routes};
 pub use following::{Following, Loss, Reason};
 pub use merge::Extent;
-pub use mesh::Routes;
+
 pub use neighbours::{Channel, Receipt, Rejection, Transmit};
 pub use planning::HandoverError;
 pub use profile::{Holdings, Profile};

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Forwarding;
 use super::app::{Context, Place, PortState};
 use super::flows::{Label, delete_radio_flow, delete_through, emit_at};
+use super::radio::is_hailed;
 use super::records::Fact;
 use super::timers::Timer;
 use super::topology::{Port, Seen, Sighting};
@@ -19,6 +20,8 @@ const PROBE_PERIOD: Duration = Duration::from_secs(1);
 /// Rounds are counted, rather than time, so that a stall of this node loses no link.
 const ROUNDS_TO_DORMANT: u8 = 4;
 const ROUNDS_TO_FORGOTTEN: u8 = 120;
+/// Every probe that a radio hears goes to the master, so where hails watch a link, probes are rare.
+const ROUNDS_IF_HAILED: u64 = 5;
 const ROUNDS_TO_ATTACH: u8 = 10;
 /// What a probe is allowed for crossing a link, besides the round trips to the switches.
 const CROSSING: Duration = Duration::from_millis(30);
@@ -129,13 +132,19 @@ impl Forwarding {
     }
 
     pub(super) fn probe_round(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+        let vouched = self.ports_vouched_for(cx, dpid);
         let Some(held) = self.held.get_mut(&dpid) else {
             return;
         };
-        let ports: Vec<_> = held.switch.ports.keys().copied().collect();
+        held.rounds += 1;
+        let is_full_round = held.rounds.is_multiple_of(ROUNDS_IF_HAILED);
+        let ports = held.switch.ports.keys().copied();
+        let ports: Vec<_> = ports
+            .filter(|it| is_full_round || !vouched.contains(it))
+            .collect();
         let count = |sighting| {
             let heard = held.heard.entry(sighting).or_default();
-            heard.missed += 1;
+            heard.missed += u8::from(is_full_round || !is_hailed(&self.topology, cx, sighting));
             (sighting, heard.missed)
         };
         for (sighting, missed) in self

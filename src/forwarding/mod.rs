@@ -45,6 +45,8 @@ struct Held {
     /// The ports whose probe has yet to show whether they lead to a switch.
     trials: BTreeMap<PortNo, Trial>,
     heard: BTreeMap<Sighting, Heard>,
+    /// The rounds of probes so far.
+    rounds: u64,
     /// The inlets whose guards this node has installed.
     guarded: BTreeSet<Inlet>,
     /// By the xid of the reply that each waits for.

@@ -11,8 +11,18 @@ use super::app::{Context, Place};
 use super::flows::{Inlet, Label, install_radio_flow};
 use super::records::Fact;
 use super::timers::Timer;
-use super::topology::{Seen, Sighting};
-use crate::wire::openflow::Dpid;
+use super::topology::{Seen, Sighting, Topology};
+use crate::wire::openflow::{Dpid, PortNo};
+
+/// Whether a link is a radio's whose nodes' hails would show its loss.
+pub fn is_hailed(topology: &Topology, cx: &dyn Context, link: Sighting) -> bool {
+    topology.port(link.at).is_some_and(|it| it.radio)
+        && topology.is_usable(link)
+        && !topology.is_doubted(link)
+        && [link.at, link.from]
+            .iter()
+            .all(|it| cx.within_hearing(it.dpid).is_some())
+}
 
 impl Forwarding {
     pub(super) fn is_own_radio(&self, place: Place) -> bool {
@@ -122,8 +132,7 @@ impl Forwarding {
             .filter_map(|&it| Some((it, cx.within_hearing(it)?)))
             .collect();
         for (&dpid, near) in &hearing {
-            let sightings: Vec<_> = self.topology.sightings_on(dpid).collect();
-            for &sighting in &sightings {
+            for sighting in self.topology.sightings_on(dpid).collect::<Vec<_>>() {
                 let far = sighting.from.dpid;
                 self.set_doubt(
                     cx,
@@ -131,12 +140,7 @@ impl Forwarding {
                     hearing.contains_key(&far) && !near.contains(&far),
                 );
             }
-            let is_linked = |&far: &Dpid| {
-                sightings
-                    .iter()
-                    .any(|&it| it.from.dpid == far && self.topology.is_usable(it))
-            };
-            if !near.iter().all(is_linked) {
+            if !self.is_linked_to_all(dpid, near) {
                 self.own_radios(dpid)
                     .into_iter()
                     .for_each(|it| self.probe(cx, it));
@@ -144,7 +148,35 @@ impl Forwarding {
         }
     }
 
-    /// The same for one sighting, which has changed.
+    fn is_linked_to_all(&self, dpid: Dpid, others: &[Dpid]) -> bool {
+        let links = self
+            .topology
+            .sightings_on(dpid)
+            .filter(|&it| self.topology.is_usable(it));
+        let linked: Vec<_> = links.map(|it| it.from.dpid).collect();
+        others.iter().all(|it| linked.contains(it))
+    }
+
+    /// The radios whose probes could show nothing that the hails do not.
+    pub(super) fn ports_vouched_for(&self, cx: &dyn Context, dpid: Dpid) -> Vec<PortNo> {
+        let is_whole = cx
+            .within_hearing(dpid)
+            .is_some_and(|near| self.is_linked_to_all(dpid, &near));
+        let is_vouched_for = |&place: &Place| {
+            let mut live = self
+                .topology
+                .sightings_at(place)
+                .filter(|&it| self.topology.is_live(it));
+            is_whole && live.all(|it| is_hailed(&self.topology, cx, it))
+        };
+        self.own_radios(dpid)
+            .into_iter()
+            .filter(is_vouched_for)
+            .map(|it| it.port)
+            .collect()
+    }
+
+    /// Doubts or trusts one sighting, which has changed.
     pub(super) fn review_doubt(&mut self, cx: &mut dyn Context, sighting: Sighting) {
         if !self.is_hearing_stale {
             let (near, far) = (sighting.at.dpid, sighting.from.dpid);

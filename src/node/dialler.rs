@@ -119,7 +119,10 @@ impl Node {
     fn review_dialled(&mut self, now: Instant, id: ConnectionId, dpid: Dpid, wanted: bool) -> bool {
         let (connection, directory) = (&self.switches[id], self.cluster.directory());
         let (is_dialled, roles) = (connection.dialled.is_some(), connection.session.roles());
+        // Congestion looks the same, and must not be added to by every heir.
+        let is_urgent = roles.is_master() || roles.is_waiting() || !connection.custody.is_reached();
         let is_stalled = is_dialled
+            && is_urgent
             && connection.session.liveness.silence(now)
                 >= self.cluster.timing().timeout() + directory.span()
             && directory

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::directory::Directory;
+use super::Directory;
 use crate::election::NodeId;
 use crate::wire::openflow::Dpid;
 

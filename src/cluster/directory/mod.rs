@@ -1,7 +1,13 @@
 //! What the shared records say of the fleet: who is reachable, who follows whom, who holds what.
 
+mod links;
+mod loads;
+mod mesh;
+
+pub use mesh::Routes;
+
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
@@ -10,7 +16,7 @@ use prost::Message;
 use super::profile::{Holdings, Profile};
 use super::settings::{Lead, Peer};
 use super::standing::{Announcement, Reign};
-use crate::election::{Graph, Node, NodeId};
+use crate::election::NodeId;
 use crate::wire::openflow::Dpid;
 use crate::wire::peer::proto::{LoadRecord, Record};
 
@@ -42,6 +48,7 @@ pub struct Directory {
     routes: OnceCell<BTreeMap<NodeId, (NodeId, u32)>>,
     homes: OnceCell<BTreeMap<Dpid, NodeId>>,
     span: OnceCell<Duration>,
+    dialable_now: OnceCell<BTreeSet<Dpid>>,
     revision: u64,
     link_changes: u64,
     link_losses: u64,
@@ -61,6 +68,7 @@ impl Directory {
             routes: OnceCell::new(),
             homes: OnceCell::new(),
             span: OnceCell::new(),
+            dialable_now: OnceCell::new(),
             revision: 0,
             link_changes: 0,
             link_losses: 0,
@@ -87,6 +95,7 @@ impl Directory {
     }
 
     fn give_switch_to(&mut self, id: NodeId) {
+        self.dialable_now.take();
         if let Peer {
             switch: Some(dpid),
             dial,
@@ -160,6 +169,7 @@ impl Directory {
         }
         if !old.links.keys().eq(links.keys()) {
             self.routes.take();
+            self.dialable_now.take();
             self.link_changes += 1;
             self.link_losses += u64::from(old.links.keys().any(|it| !links.contains_key(it)));
         }
@@ -249,47 +259,6 @@ impl Directory {
         self.owners.get(&dpid).copied()
     }
 
-    /// The node whose domain a switch belongs to, and whose load it counts as.
-    pub fn home(&self, dpid: Dpid) -> Option<NodeId> {
-        let owner = self.owner(dpid).filter(|&it| self.is_reachable(it));
-        owner.or_else(|| self.homes().get(&dpid).copied())
-    }
-
-    fn homes(&self) -> &BTreeMap<Dpid, NodeId> {
-        self.homes.get_or_init(|| self.homes_without(None))
-    }
-
-    /// The home of each switch that has a load. One with no live node of its own is shared out
-    /// among those that reach it, so that its load can be moved too.
-    fn homes_without(&self, gone: Option<NodeId>) -> BTreeMap<Dpid, NodeId> {
-        let live = self.reachable().filter(|&id| Some(id) != gone);
-        let live: BTreeMap<_, _> = live
-            .filter_map(|id| Some((id, self.profile(id)?)))
-            .collect();
-        let is_in_use = |dpid| {
-            let mut profiles = self.reachable().filter_map(|id| self.profile(id));
-            let last = gone.and_then(|id| self.profile(id));
-            let reaches = |it: &Profile| it.holdings.reached.contains(&dpid);
-            last.is_some_and(reaches) || profiles.any(reaches)
-        };
-        let home = |&dpid: &Dpid| {
-            let owner = self.owners.get(&dpid);
-            if let Some(&owner) = owner.filter(|it| live.contains_key(it)) {
-                return Some((dpid, owner));
-            }
-            let able = live
-                .iter()
-                .filter(|(_, it)| self.could_reach(&it.holdings, dpid));
-            let able: Vec<_> = able.map(|(&id, _)| id).collect();
-            let turn = dpid
-                .0
-                .checked_rem(able.len() as u64)
-                .filter(|_| is_in_use(dpid))?;
-            Some((dpid, able[turn as usize]))
-        };
-        self.loads.keys().filter_map(home).collect()
-    }
-
     pub fn dialable(&self) -> &BTreeMap<Dpid, SocketAddr> {
         &self.dialable
     }
@@ -304,123 +273,41 @@ impl Directory {
         self.fleet.get(&id).map_or(Lead::Auto, |peer| peer.lead)
     }
 
+    /// Whether a switch's platform has left a mesh. It counts for no node's fitness, or those that
+    /// have tried to reach it would be marked down.
+    fn has_left(&self, dpid: Dpid) -> bool {
+        self.mesh_owner(dpid)
+            .is_some_and(|it| !self.is_reachable(it))
+    }
+
+    fn dialable_now(&self) -> &BTreeSet<Dpid> {
+        self.dialable_now.get_or_init(|| {
+            self.dialable
+                .keys()
+                .copied()
+                .filter(|&it| !self.has_left(it))
+                .collect()
+        })
+    }
+
     /// What outranks placement: how many switches a node could reach, and then its `lead`.
     pub fn fitness(&self, id: NodeId) -> u32 {
         let reach = self.profile(id).map_or(0, |Profile { holdings, .. }| {
-            let others = self
-                .dialable
-                .keys()
-                .filter(|it| !holdings.reached.contains(it));
-            // Only those that have tried to reach a platform that has left would be marked down.
-            let has_left = |dpid| {
-                self.mesh_owner(dpid)
-                    .is_some_and(|it| !self.is_reachable(it))
-            };
-            let known = holdings.reached.iter().chain(others);
-            known
-                .filter(|&&it| self.could_reach(holdings, it) && !has_left(it))
-                .count() as u32
+            let dialable = self.dialable_now();
+            let more = holdings
+                .reached
+                .iter()
+                .filter(|&&it| !dialable.contains(&it) && !self.has_left(it));
+            let fewer = holdings
+                .undialled
+                .difference(&holdings.reached)
+                .filter(|it| dialable.contains(it));
+            (dialable.len() + more.count() - fewer.count()) as u32
         });
         match self.lead(id) {
             Lead::Never => 0,
             Lead::Auto => reach * 2 + 1,
             Lead::Prefer => reach * 2 + 2,
         }
-    }
-
-    /// l(v) of a switch, in PACKET_INs a second.
-    pub fn switch_load(&self, dpid: Dpid) -> f64 {
-        self.loads.get(&dpid).copied().unwrap_or(0.0)
-    }
-
-    /// The load of the switches whose homes are among these nodes.
-    pub fn load_of(&self, nodes: &BTreeSet<NodeId>) -> f64 {
-        let homes = self.homes().iter().filter(|(_, id)| nodes.contains(id));
-        homes.fold(0.0, |total, (&dpid, _)| total + self.switch_load(dpid))
-    }
-
-    /// The load of the switches that a master holds.
-    pub fn carried(&self, master: &Profile) -> f64 {
-        let held = master.holdings.held.iter();
-        held.fold(0.0, |total, &dpid| total + self.switch_load(dpid))
-    }
-
-    pub fn is_reachable(&self, id: NodeId) -> bool {
-        self.routes().contains_key(&id)
-    }
-
-    /// The nodes joined to this one by links that both ends list, itself included.
-    pub fn reachable(&self) -> impl Iterator<Item = NodeId> {
-        self.routes().keys().copied()
-    }
-
-    pub fn next_hop(&self, to: NodeId) -> Option<NodeId> {
-        self.routes().get(&to).map(|&(hop, _)| hop)
-    }
-
-    pub fn hops_to(&self, to: NodeId) -> Option<u32> {
-        self.routes().get(&to).map(|&(_, hops)| hops)
-    }
-
-    /// A node's links that the other end lists too, with the mean of their two delays.
-    pub fn links_of(&self, id: NodeId) -> impl Iterator<Item = (NodeId, Duration)> {
-        let links = self.profile(id).into_iter().flat_map(|it| &it.links);
-        links.filter_map(move |(&other, &there)| {
-            let back = *self.profile(other)?.links.get(&id)?;
-            Some((other, (there + back) / 2))
-        })
-    }
-
-    fn routes(&self) -> &BTreeMap<NodeId, (NodeId, u32)> {
-        self.routes.get_or_init(|| {
-            let mut routes = BTreeMap::from([(self.id, (self.id, 0))]);
-            let mut frontier = VecDeque::from([self.id]);
-            // On a flat network everyone is found in the first round.
-            while routes.len() < self.profiles.len()
-                && let Some(here) = frontier.pop_front()
-            {
-                let (via, hops) = routes[&here];
-                for (next, _) in self.links_of(here) {
-                    routes.entry(next).or_insert_with(|| {
-                        frontier.push_back(next);
-                        (if here == self.id { next } else { via }, hops + 1)
-                    });
-                }
-            }
-            routes
-        })
-    }
-
-    /// The reachable nodes that `keep` accepts, in the election's units. The switch of a node that
-    /// is `gone` counts as another's, however long its links take to go.
-    pub fn graph(&self, gone: Option<NodeId>, mut keep: impl FnMut(NodeId) -> bool) -> Graph {
-        let mut loads = BTreeMap::<_, f64>::new();
-        for (dpid, id) in self.homes_without(gone) {
-            *loads.entry(id).or_default() += self.switch_load(dpid);
-        }
-        let mut graph = Graph::new();
-        let ids: Vec<_> = self.reachable().filter(|&id| keep(id)).collect();
-        for &id in &ids {
-            graph.add_node(Node {
-                id,
-                load: loads.get(&id).map_or(0.0, |load| load / 1e3),
-                capacity: self.profile(id).map_or(0.0, |it| it.capacity / 1e3),
-                fitness: self.fitness(id),
-            });
-        }
-        for &id in &ids {
-            for (other, delay) in self.links_of(id).filter(|&(other, _)| other > id) {
-                graph.add_link(id, other, delay.as_secs_f64() * 1e3);
-            }
-        }
-        graph
-    }
-
-    /// A bound on the delay between any two reachable nodes: twice that to the farthest.
-    pub fn span(&self) -> Duration {
-        *self.span.get_or_init(|| {
-            let delays = self.graph(None, |_| true).delays_from(self.id);
-            Duration::from_secs_f64(delays.into_values().fold(0.0, f64::max) * 2.0 / 1e3)
-        })
     }
 }

@@ -1,5 +1,7 @@
 //! All of a node's links: signs what goes out, checks what comes in, and runs the hellos.
 
+mod hailing;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -9,10 +11,10 @@ use super::link::Link;
 use super::replay::Verdict;
 use super::settings::{Settings, Timing};
 use super::signal::FIRST_BAR;
-use super::standing::{Standing, micros, node_id, number};
+use super::standing::{Standing, node_id, number};
 use crate::election::NodeId;
 use crate::wire::peer::proto::envelope::Body;
-use crate::wire::peer::proto::{Ack, Envelope, Hail, Hello, Notice};
+use crate::wire::peer::proto::{Ack, Envelope, Hello, Notice};
 use crate::wire::peer::{self, Key, MAX_DATAGRAM, OpenError, Purpose, TAG_LEN};
 
 /// How long a starting node waits for neighbours that do not answer, before it elects without them.
@@ -214,57 +216,6 @@ impl Neighbours {
         envelope.streamed = channel == Channel::Stream;
         let bytes = self.key.seal(Purpose::Envelope, &envelope);
         self.outbox.push_back(Transmit::To(to, channel, bytes));
-    }
-
-    fn hail(&mut self, now: Instant) {
-        let interval = self.timing.echo_interval;
-        self.next_hail = Some(now + interval);
-        self.hails_sent += 1;
-        let envelope = Envelope {
-            sequence: self.hails_sent,
-            ..self.envelope(
-                0,
-                Body::Hail(Hail {
-                    interval_us: micros(interval),
-                }),
-            )
-        };
-        let bytes = self.key.seal(Purpose::Envelope, &envelope);
-        self.outbox.push_back(Transmit::Hail(bytes));
-    }
-
-    fn take_hail(
-        &mut self,
-        now: Instant,
-        envelope: &Envelope,
-        hail: Hail,
-    ) -> Result<Receipt, Rejection> {
-        let &Envelope {
-            from,
-            to,
-            boot,
-            sequence,
-            ..
-        } = envelope;
-        let sender = self
-            .next_hail
-            .and(node_id(from))
-            .ok_or(Rejection::Stranger { from, to })?;
-        match sender == self.id {
-            // Two interfaces of this node may hear each other.
-            true if boot == self.boot => return Ok(Receipt::Other),
-            true => return Err(Rejection::Twin),
-            false => {}
-        }
-        let link = self
-            .links
-            .entry(sender)
-            .or_insert_with(|| Link::hailed(now, self.timing));
-        let interval = Duration::from_micros(hail.interval_us.into());
-        Ok(match link.hear_hail(now, boot, sequence, interval) {
-            true => Receipt::Hail(sender),
-            false => Receipt::Other,
-        })
     }
 
     pub fn poll_transmit(&mut self) -> Option<Transmit> {
