@@ -287,3 +287,38 @@ fn other_peoples_topologies_and_traces_run_as_they_are() {
         }
     }
 }
+
+#[test]
+fn moving_radios_keep_the_promises_and_a_slower_hail_costs_less() {
+    let hails = ["30ms", "300ms"].map(|interval| {
+        let report = report(&format!(
+            "--control radio --waypoint --nodes 10 --speed 600 --duration 30s --loss 2% \
+             --fault 12s:partition:master:6s --echo-interval {interval}"
+        ));
+        let pairs = &report["delivery"]["random_pairs"];
+        assert!(pairs["delivered"].as_f64().unwrap() > 0.9 * pairs["sent"].as_f64().unwrap());
+        report["link_bytes_per_s"]["mean"]["hails"]
+            .as_f64()
+            .unwrap()
+    });
+    assert!((8.0..12.0).contains(&(hails[0] / hails[1])), "{hails:?}");
+}
+
+#[test]
+fn the_links_of_each_step_can_be_printed_for_a_lab() {
+    let trace = "$node_(0) set X_ 0\n$node_(0) set Y_ 0\n$node_(1) set X_ 240\n$node_(1) set Y_ 0\n\
+                 $ns_ at 0 \"$node_(1) setdest 500 0 20\"\n";
+    let text = with_file(trace, |file| {
+        printed(&format!("--trace {file} --duration 1s --print-links"))
+    });
+    let steps: Vec<Value> = text
+        .lines()
+        .map(|it| serde_json::from_str(it).unwrap())
+        .collect();
+    let links: Vec<_> = steps
+        .iter()
+        .map(|it| it["links"].as_array().unwrap().len())
+        .collect();
+    assert_eq!(links, [1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0]);
+    assert_eq!(steps[10]["positions"][1][0], 260.0);
+}

@@ -46,6 +46,9 @@ fn summary(status: &Status<f64>) -> String {
         _ => format!("Node {node} is lost: it has no master."),
     }];
     lines.push(format!("members   {}", spaced(&status.members)));
+    if !status.neighbours.is_empty() {
+        lines.push(format!("hears     {}", spaced(&status.neighbours)));
+    }
     if status.masters.len() > 1 {
         lines.push(format!("masters   {}", spaced(&status.masters)));
     }

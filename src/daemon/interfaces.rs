@@ -91,3 +91,19 @@ fn join(name: &str, socket: &UdpSocket) -> io::Result<u32> {
     socket.join_multicast_v6(&GROUP, index)?;
     Ok(index)
 }
+
+/// A switch drops what does not fit without a word, so say it at the start.
+pub fn warn_of_small_mtus(radios: &[String]) {
+    const LABELLED_MTU: u32 = 1504;
+    for name in radios {
+        // Unlike /sys, this follows the network namespace.
+        let text = std::fs::read_to_string(format!("/proc/sys/net/ipv6/conf/{name}/mtu"));
+        let mtu = text.ok().and_then(|it| it.trim().parse::<u32>().ok());
+        if let Some(mtu) = mtu.filter(|&it| it < LABELLED_MTU) {
+            let most = mtu - 4;
+            warn!(
+                "radio {name} has an MTU of {mtu}, so hosts need one of {most} or less; or run `ip link set {name} mtu {LABELLED_MTU}`"
+            );
+        }
+    }
+}

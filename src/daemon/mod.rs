@@ -57,6 +57,7 @@ pub fn run(plan: &Plan) -> anyhow::Result<()> {
         .map(|own| (own, wanted_routes));
     side_thread::spawn(handle, http.transpose()?, state.clone(), routing)?;
 
+    interfaces::warn_of_small_mtus(&plan.settings.own().radios);
     let (id, capacity) = (plan.settings.id, plan.settings.capacity);
     let http = plan.http.map(tracing::field::display);
     info!(openflow = %plan.openflow, http, capacity, "node {id} started");

@@ -9,9 +9,6 @@ use crate::election::NodeId;
 use crate::forwarding::Event;
 use crate::wire::openflow::Dpid;
 
-/// A node that comes back into reach has its old profile here for less than this.
-const CATCHING_UP: Duration = Duration::from_millis(300);
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tie {
     Member,
@@ -76,11 +73,17 @@ impl Node {
         }
     }
 
+    /// How long a node that has come back into reach may still have its old profile here.
+    pub(super) fn catching_up(&self) -> Duration {
+        (self.cluster.timing().timeout() * 3 + self.cluster.directory().span())
+            * u32::from(self.is_in_mesh())
+    }
+
     /// How a switch's own node stands to this one, if both are in a mesh.
     pub(super) fn mesh_tie(&self, now: Instant, dpid: Dpid) -> Option<Tie> {
         let directory = self.cluster.directory();
         let owner = directory.mesh_owner(dpid).filter(|_| self.is_in_mesh())?;
-        let known_at = |&since: &Instant| since + CATCHING_UP + directory.span();
+        let known_at = |&since: &Instant| since + self.catching_up();
         Some(match self.mesh.reachable.get(&owner).map(known_at) {
             _ if owner == self.cluster.id() => Tie::Member,
             Some(at) if now < at => Tie::Unknown,

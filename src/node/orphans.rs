@@ -42,7 +42,8 @@ impl Node {
 
     /// In order.
     fn orphans(&self, now: Instant) -> Vec<Dpid> {
-        let connecting = CONNECTING + self.cluster.directory().span() * HANDSHAKE_TRIPS;
+        let connecting =
+            CONNECTING + self.catching_up() + self.cluster.directory().span() * HANDSHAKE_TRIPS;
         let settled = match self.cluster.role() {
             Role::Follower(following) => now - following.since >= connecting,
             Role::Lost(lost) if now - lost.since >= connecting => true,

@@ -12,6 +12,7 @@ use crate::lab::mobility::{Area, Mobility, Waypoint};
 use crate::lab::sim::scenario::{Cue, Movement, Scenario};
 use crate::lab::sim::{Control, Impairment, Layout};
 use crate::lab::topology::Topology;
+use crate::node::Timing;
 
 const MOST_NODES: usize = 500;
 const AIRBORNE_RANGE: f64 = 20_000.0;
@@ -88,6 +89,10 @@ pub struct Args {
     /// How lost nodes choose a master
     #[arg(long, value_enum, default_value_t, help_heading = "Fleet")]
     election: Election,
+    /// How often a follower checks on its master, and a radio hails
+    #[arg(long, value_name = "TIME", default_value = "30ms")]
+    #[arg(value_parser = time_from(Duration::from_millis(1)), help_heading = "Fleet")]
+    echo_interval: Duration,
     /// Each host's PACKET_INs a second: one number, or a range to draw from
     #[arg(long, value_name = "LOW..HIGH", default_value = "0..20")]
     #[arg(value_parser = spread(0.0..=1e4), help_heading = "Fleet")]
@@ -150,6 +155,10 @@ impl Args {
         };
         let layout = Layout {
             election: self.election,
+            timing: Timing {
+                echo_interval: self.echo_interval,
+                ..Timing::DEFAULT
+            },
             capacities: draw(&self.capacity),
             impairment: Impairment {
                 loss: self.loss,
