@@ -218,7 +218,10 @@ impl Cluster {
         if link.is_some_and(|link| link.hear(stamp, standing)) {
             self.hear(now, Some(from), &standing);
             if self.neighbours.is_up(from) {
-                let theirs = (from, standing.digest);
+                let theirs = (from, &standing);
+                if !self.directory.is_reachable(from) {
+                    self.replication.meet(from);
+                }
                 self.replication
                     .compare(now, theirs, &self.store, &mut self.neighbours);
             }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use prost::Message;
 
 use super::neighbours::{Channel, Neighbours};
-use super::standing::{node_ids, numbers};
+use super::standing::{Standing, node_ids, numbers};
 use super::store::{BUCKETS, Store};
 use crate::election::NodeId;
 use crate::wire::peer::proto::envelope::Body;
@@ -35,7 +35,10 @@ struct Mismatch {
 
 #[derive(Debug)]
 pub struct Replication {
-    mismatches: BTreeMap<NodeId, Mismatch>,
+    /// By neighbour, and by how many buckets are compared.
+    mismatches: BTreeMap<(NodeId, usize), Mismatch>,
+    /// The neighbours that had been out of reach, and have yet to be asked.
+    strangers: BTreeSet<NodeId>,
     next_pull: Instant,
     /// The buckets that neighbours have asked for.
     owed: VecDeque<(NodeId, usize)>,
@@ -48,6 +51,7 @@ impl Replication {
     pub fn new(now: Instant) -> Self {
         Self {
             mismatches: BTreeMap::new(),
+            strangers: BTreeSet::new(),
             next_pull: now,
             owed: VecDeque::new(),
             next_repair: now,
@@ -56,20 +60,49 @@ impl Replication {
         }
     }
 
-    /// Takes a neighbour's digest, and asks for its records if the two stores have drifted apart.
+    /// Notes a neighbour that has been out of reach, whose store must differ by more than is on its way.
+    pub fn meet(&mut self, id: NodeId) {
+        self.strangers.insert(id);
+    }
+
+    /// Takes a neighbour's digests, and asks for its records if the two stores have drifted apart.
+    /// Profiles are compared by themselves too, since the whole of a busy store is never still.
     pub fn compare(
         &mut self,
         now: Instant,
-        (from, digest): (NodeId, u64),
+        (from, theirs): (NodeId, &Standing),
         store: &Store,
         neighbours: &mut Neighbours,
     ) {
-        let digests = (store.digest(), digest);
-        if digests.0 == digests.1 {
-            self.mismatches.remove(&from);
-            return;
+        if store.digest() == theirs.digest {
+            self.strangers.remove(&from);
         }
-        let mismatch = self.mismatches.entry(from).or_insert(Mismatch {
+        let all = (BUCKETS, (store.digest(), theirs.digest));
+        let profiles = (1, (store.profiles_digest(), theirs.profiles_digest));
+        for (buckets, digests) in [all, profiles] {
+            let is_due =
+                self.has_drifted(now, (from, buckets), digests) || self.strangers.contains(&from);
+            if is_due && now >= self.next_pull {
+                self.next_pull = now + PULL_SPACING;
+                self.mismatches.remove(&(from, buckets));
+                self.strangers.remove(&from);
+                let buckets = store.bucket_hashes().take(buckets).collect();
+                neighbours.send(
+                    now,
+                    from,
+                    Channel::Datagram,
+                    Body::Digest(Digest { buckets }),
+                );
+            }
+        }
+    }
+
+    fn has_drifted(&mut self, now: Instant, key: (NodeId, usize), digests: (u64, u64)) -> bool {
+        if digests.0 == digests.1 {
+            self.mismatches.remove(&key);
+            return false;
+        }
+        let mismatch = self.mismatches.entry(key).or_insert(Mismatch {
             since: now,
             digests,
             unmoved_since: now,
@@ -77,20 +110,7 @@ impl Replication {
         if mismatch.digests != digests {
             (mismatch.digests, mismatch.unmoved_since) = (digests, now);
         }
-        if now - mismatch.unmoved_since >= STEADY_MISMATCH || now - mismatch.since >= BUSY_MISMATCH
-        {
-            self.pull(now, from, store, neighbours);
-        }
-    }
-
-    fn pull(&mut self, now: Instant, from: NodeId, store: &Store, neighbours: &mut Neighbours) {
-        if now >= self.next_pull {
-            self.next_pull = now + PULL_SPACING;
-            self.mismatches.remove(&from);
-            let buckets = store.bucket_hashes().collect();
-            let digest = Body::Digest(Digest { buckets });
-            neighbours.send(now, from, Channel::Datagram, digest);
-        }
+        now - mismatch.unmoved_since >= STEADY_MISMATCH || now - mismatch.since >= BUSY_MISMATCH
     }
 
     /// Queues the buckets in which a neighbour's digest differs.

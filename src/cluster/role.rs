@@ -78,6 +78,7 @@ impl Cluster {
         };
         Standing {
             digest: self.store.digest(),
+            profiles_digest: self.store.profiles_digest(),
             ..standing
         }
     }

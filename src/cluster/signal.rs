@@ -8,7 +8,7 @@ const MISS_COST: u64 = 2;
 /// The score at which a link is tried. It doubles each time that a link is short-lived.
 pub const FIRST_BAR: u64 = 5;
 const HIGHEST_BAR: u64 = 160;
-const SHORT_LIFE: Duration = Duration::from_secs(10);
+const SHORT_LIFE: Duration = Duration::from_secs(5);
 /// The bar halves again after this long.
 const PARDON: Duration = Duration::from_secs(30);
 
@@ -50,10 +50,11 @@ impl Signal {
         if boot == self.boot && serial <= self.serial {
             return serial == self.serial;
         }
-        let missed = match boot == self.boot {
-            true => serial - self.serial - 1,
-            false => u64::MAX,
-        };
+        if boot != self.boot {
+            // It was a restart that ended the last link, and not a poor signal.
+            (self.bar, self.score, self.serial) = (FIRST_BAR, 0, 0);
+        }
+        let missed = serial.saturating_sub(self.serial + 1);
         (self.boot, self.serial, self.interval, self.heard) = (boot, serial, interval, now);
         if !self.is_steady {
             while self.bar > FIRST_BAR && now >= self.since + PARDON {

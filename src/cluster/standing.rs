@@ -29,6 +29,7 @@ pub struct Standing {
     pub interval: Duration,
     pub gone: bool,
     pub digest: u64,
+    pub profiles_digest: u64,
 }
 
 impl Standing {
@@ -104,6 +105,7 @@ impl From<Standing> for proto::Standing {
             interval_us: micros(standing.interval),
             gone: standing.gone,
             digest: standing.digest,
+            profiles_digest: standing.profiles_digest,
         }
     }
 }
@@ -121,6 +123,7 @@ impl From<proto::Standing> for Standing {
             interval: Duration::from_micros(wire.interval_us.into()),
             gone: wire.gone,
             digest: wire.digest,
+            profiles_digest: wire.profiles_digest,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
+use super::directory::kind;
 use super::standing::number;
 use crate::election::NodeId;
 use crate::wire::peer::proto::Record;
@@ -63,6 +64,10 @@ impl Store {
     /// Equal on two nodes that hold the same records.
     pub fn digest(&self) -> u64 {
         self.digest
+    }
+
+    pub fn profiles_digest(&self) -> u64 {
+        self.buckets[0].hash
     }
 
     pub fn bucket_hashes(&self) -> impl Iterator<Item = u64> {
@@ -157,8 +162,12 @@ impl Entry {
     }
 }
 
+/// The first holds the nodes' profiles and nothing else, so that they can be compared by themselves.
 fn bucket_of(key: &[u8]) -> usize {
-    (hash(&[key]) % BUCKETS as u64) as usize
+    match key.first() {
+        Some(&kind::NODE) => 0,
+        _ => 1 + (hash(&[key]) % (BUCKETS as u64 - 1)) as usize,
+    }
 }
 
 /// The same on every machine and in every release, as the standard library's hashes are not.

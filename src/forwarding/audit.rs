@@ -22,12 +22,15 @@ const PAUSE: Duration = Duration::from_secs(2);
 const STAGGER: Duration = Duration::from_millis(15);
 const PAUSE_PER_FLOW: Duration = Duration::from_micros(200);
 
+/// On a moving mesh there are always new links, and the flows are read over the radios.
+const SHORTCUT_PAUSE_PER_FLOW: Duration = Duration::from_millis(2);
 /// The reroutes that one audit may start. The rest are left to the next.
 const MOST_REROUTES: usize = 256;
 
 #[derive(Debug, Default)]
 pub struct Audit {
     flows_seen: u32,
+    flows_last_seen: u32,
     reroutes: usize,
     has_doubts: bool,
     /// What was known at the last audit. Another can find nothing new until that changes.
@@ -42,11 +45,15 @@ enum Verdict {
     Doubtful,
 }
 
+/// Reading its flows holds a switch up, and many bridges may share one process.
+fn first_pause(dpid: Dpid) -> Duration {
+    PAUSE + STAGGER * (dpid.0 % 64) as u32
+}
+
 impl Forwarding {
     pub(super) fn schedule_audit(&mut self, cx: &mut dyn Context, dpid: Dpid) {
-        // Reading its flows holds a switch up, and many bridges may share one process.
-        let turn = STAGGER * (dpid.0 % 64) as u32;
-        self.timers.set(Timer::Audit(dpid), cx.now() + PAUSE + turn);
+        self.timers
+            .set(Timer::Audit(dpid), cx.now() + first_pause(dpid));
     }
 
     pub(super) fn schedule_shortcuts(&mut self, cx: &mut dyn Context) {
@@ -54,11 +61,10 @@ impl Forwarding {
     }
 
     pub(super) fn seek_shortcuts(&mut self, cx: &mut dyn Context) {
-        let mut dpids: Vec<_> = self.held.keys().copied().collect();
-        dpids.sort_unstable();
-        dpids
-            .into_iter()
-            .for_each(|dpid| self.schedule_audit(cx, dpid));
+        for (&dpid, held) in &self.held {
+            let pause = first_pause(dpid) + SHORTCUT_PAUSE_PER_FLOW * held.audit.flows_last_seen;
+            self.timers.set(Timer::Origins(dpid), cx.now() + pause);
+        }
     }
 
     /// A host has left a switch. Frames that cannot get there will not miss there, and so be sent on.
@@ -162,6 +168,7 @@ impl Forwarding {
             }
             audit = Audit {
                 revision: audit.revision,
+                flows_last_seen: audit.flows_seen,
                 ..Audit::default()
             };
         }

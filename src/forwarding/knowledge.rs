@@ -70,12 +70,12 @@ impl Forwarding {
         if self.is_hearing_stale {
             self.review_hearing(cx);
         }
-        if self
+        for link in self
             .topology
             .sightings_on(dpid)
-            .any(|it| self.topology.is_doubted(it))
+            .filter(|&it| self.topology.is_doubted(it))
         {
-            self.timers.set(Timer::Audit(dpid), cx.now());
+            self.leave_link(cx, link);
         }
         self.timers.set(Timer::Sweep, cx.now() + VACANCY_GRACE);
     }
@@ -254,6 +254,8 @@ impl Forwarding {
                 let before = self.hosts.set(host, place);
                 if let Some(before) = before.filter(|&it| place.is_some_and(|now| now != it)) {
                     delete_of(cx, before.dpid, host);
+                }
+                if let Some(before) = before.filter(|&it| place != Some(it)) {
                     self.audit_around(cx, before.dpid);
                 }
                 if place.is_some() {

@@ -26,7 +26,7 @@ use foldhash::fast::FixedState;
 
 use self::audit::Audit;
 use self::discovery::{Heard, Trial};
-use self::flows::{Inlet, Label};
+use self::flows::{Inlet, Label, PathFlow};
 use self::hosts::{Host, Hosts};
 use self::recent::RecentFloods;
 use self::records::Fact;
@@ -125,6 +125,7 @@ impl Forwarding {
                 Timer::Verdict(place) => self.end_trial(cx, place),
                 Timer::Publish(dpid) => self.publish(cx, dpid),
                 Timer::Audit(dpid) => self.start_audit(cx, dpid),
+                Timer::Origins(dpid) => PathFlow::request_origins(cx, dpid),
                 Timer::Shortcuts => self.seek_shortcuts(cx),
                 Timer::Forget(dpid) => self.forget_if_vacant(cx, dpid),
                 Timer::Relearn => self.relearn_fullest(cx),

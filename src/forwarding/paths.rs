@@ -88,12 +88,17 @@ impl Forwarding {
         let Some(flows) = flows_along(&self.topology, hosts, ingress, from_link, egress) else {
             return false;
         };
+        let mut last = None;
         for flow in flows {
             let Some(held) = self.held.get_mut(&flow.ingress.place.dpid) else {
-                self.hand_on(cx, journey, flow.ingress);
+                if !self.hand_on(cx, journey, flow.ingress) && journey.deliver {
+                    // A switch with no master still has its old flows.
+                    last.inspect(|last: &PathFlow| last.emit(cx, journey.frame));
+                }
                 return true;
             };
             held.install(cx, &flow);
+            last = Some(flow);
         }
         if journey.deliver {
             emit_at(cx, egress, journey.frame);
@@ -107,8 +112,8 @@ impl Forwarding {
         (holder != cx.node() && cx.is_reachable(holder)).then_some(holder)
     }
 
-    /// Asks the holder of a switch to go on from there.
-    pub(super) fn hand_on(&self, cx: &mut dyn Context, journey: Journey, next: Inlet) {
+    /// Asks the holder of a switch to go on from there. False if it has none that is in touch.
+    pub(super) fn hand_on(&self, cx: &mut dyn Context, journey: Journey, next: Inlet) -> bool {
         let holder = self.holder_elsewhere(cx, next.place.dpid);
         if let Some((holder, hops_left)) = holder.zip(journey.hops_left.checked_sub(1)) {
             let stretch = Stretch {
@@ -120,5 +125,6 @@ impl Forwarding {
             };
             send_errand(cx, holder, journey.frame, Task::Stretch(stretch));
         }
+        holder.is_some()
     }
 }

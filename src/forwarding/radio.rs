@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 
 use super::Forwarding;
 use super::app::{Context, Place};
-use super::flows::{Inlet, Label, install_radio_flow};
+use super::flows::{Inlet, Label, PathFlow, install_radio_flow};
 use super::records::Fact;
-use super::timers::Timer;
+
 use super::topology::{Seen, Sighting, Topology};
 use crate::wire::openflow::{Dpid, PortNo};
 
@@ -187,11 +187,24 @@ impl Forwarding {
         }
     }
 
+    /// Removes the flows to a doubted link, if its switch has a better one. The next frame of each
+    /// misses, and is given a new path.
+    pub(super) fn leave_link(&self, cx: &mut dyn Context, link: Sighting) {
+        let dpid = link.at.dpid;
+        let is_trusted = |it| self.topology.is_usable(it) && !self.topology.is_doubted(it);
+        let label = self.topology.seen(link.reversed()).map(|it| it.label);
+        if let Some(label) = label.filter(|&it| it != Label::NONE && self.held.contains_key(&dpid))
+            && self.topology.sightings_on(dpid).any(is_trusted)
+        {
+            PathFlow::delete_labelled(cx, dpid, label);
+        }
+    }
+
     fn set_doubt(&mut self, cx: &mut dyn Context, sighting: Sighting, are_apart: bool) {
         if self.topology.set_doubt(sighting, are_apart) {
             self.revision += 1;
             match are_apart {
-                true => self.timers.set(Timer::Audit(sighting.at.dpid), cx.now()),
+                true => self.leave_link(cx, sighting),
                 false => self.schedule_shortcuts(cx),
             }
         }

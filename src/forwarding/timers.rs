@@ -18,6 +18,8 @@ pub enum Timer {
     Audit(Dpid),
     /// Check every held switch for paths that a new link would shorten.
     Shortcuts,
+    /// Do so for one.
+    Origins(Dpid),
     /// Drop a switch that nobody has taken up.
     Forget(Dpid),
     /// Look for switches whose holder has gone.

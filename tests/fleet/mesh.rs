@@ -329,7 +329,7 @@ fn a_running_flow_moves_to_a_shorter_path_and_no_frame_misses() {
 
 #[test]
 fn a_roaming_host_is_reachable_within_100_ms_even_if_its_old_platform_is_gone() {
-    for gone_for in [None, Some(200), Some(30_000)] {
+    for gone_for in [None, Some(200), Some(2000), Some(30_000)] {
         let mut world = radios(plain_ring(6));
         let master = the_master(&world);
         let [caller, old, new] = [5, 2, 3].map(|it| (master + it) % 6);

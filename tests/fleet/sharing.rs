@@ -48,3 +48,27 @@ fn a_node_that_was_away_is_sent_what_it_missed() {
         assert_eq!(world.node(follower).unwrap().status().hosts, 5005);
     }
 }
+
+#[test]
+fn a_node_that_joins_a_busy_fleet_catches_up_at_once() {
+    let mut world = ring(5, Control::Radio);
+    let newcomer = (the_master(&world) + 1) % 5;
+    world.inject(&Fault::Kill(newcomer));
+    let mut hosts = 0;
+    let mut learn_for = |world: &mut World, time| {
+        for _ in 0..time / 5 {
+            hosts += 1;
+            let source = Mac::from_u64(0x0600_0000_0000 + hosts);
+            world.send(0, TestFrame::unicast(source, HostId(0).mac(), 0));
+            world.run_for(ms(5));
+        }
+    };
+    learn_for(&mut world, 1000);
+    world.inject(&Fault::Start(newcomer));
+    learn_for(&mut world, 400);
+    let status = world.node(newcomer).unwrap().status();
+    assert!(
+        status.members.len() == 5 && status.hosts > 270,
+        "{status:?}"
+    );
+}

@@ -4,20 +4,24 @@ use std::time::Duration;
 
 use super::{
     CAME_WITH, GUARD_TABLE, Inlet, KIND_MASK, Kind, Label, NAMED_LABEL, PATH_PRIORITY, PATH_TABLE,
+    emit,
 };
 use crate::forwarding::app::{Context, Place};
 use crate::forwarding::hosts::Host;
 use crate::wire::frame::Vlan;
 use crate::wire::openflow::{
-    Action, ActionsBuf, Dpid, FieldId, FlowMod, FlowStats, FlowStatsRequest, Instruction,
-    InstructionsBuf, MatchBuf, Message, PortNo,
+    ActionsBuf, Dpid, FieldId, FlowMod, FlowStats, FlowStatsRequest, Instruction, InstructionsBuf,
+    Match, MatchBuf, Message, PortNo,
 };
 
 const IDLE_SECONDS: u16 = 60;
-/// The rest of a path's cookie. The bits tell a link from a host's port when nothing else does.
-const FROM_LINK: u64 = 1 << 16;
-const TO_LINK: u64 = 1 << 17;
-const COST_MASK: u64 = 0xffff;
+/// The rest of a path's cookie: the label that it sends with, two bits that tell a link from a
+/// host's port when nothing else does, and its cost.
+const OUT_LABEL: u32 = 12;
+const FROM_LINK: u64 = 1 << 11;
+const TO_LINK: u64 = 1 << 10;
+const COST_MASK: u64 = 0x3ff;
+const LABEL_MASK: u64 = 0xfff << OUT_LABEL;
 
 /// The priority of a label on a frame that has a tag already. Wi-Fi queues it as it does 0. Were
 /// the two alike, Open vSwitch's cache would apply an untagged frame's flow to tagged ones too.
@@ -61,16 +65,29 @@ impl PathFlow {
         }
     }
 
+    #[inline]
+    fn labelling(&self) -> ActionsBuf {
+        if self.out_label == Label::NONE {
+            return ActionsBuf::new();
+        }
+        let actions = ActionsBuf::new().push_vlan(Vlan::tagged(self.out_label.0));
+        match self.hosts[0].vlan() {
+            Vlan::UNTAGGED => actions,
+            _ => actions.set_field(FieldId::VLAN_PCP, &[OVER_A_TAG]),
+        }
+    }
+
+    /// Sends a frame as this flow would.
+    pub fn emit(&self, cx: &mut dyn Context, frame: &[u8]) {
+        let mut actions = self.labelling();
+        actions.extend(self.out);
+        emit(cx, self.ingress.place.dpid, actions.view(), frame);
+    }
+
     /// One that leads to a link works only once its inlet has a guard.
     #[inline]
     pub fn install(&self, cx: &mut dyn Context) {
-        let mut actions = ActionsBuf::new();
-        if self.out_label != Label::NONE {
-            actions = actions.push_vlan(Vlan::tagged(self.out_label.0));
-            if self.hosts[0].vlan() != Vlan::UNTAGGED {
-                actions = actions.set_field(FieldId::VLAN_PCP, &[OVER_A_TAG]);
-            }
-        }
+        let mut actions = self.labelling();
         // A switch skips an output to the ingress port's own number.
         actions.extend(self.out.map(|out| match out == self.ingress.place.port {
             true => PortNo::IN_PORT,
@@ -99,6 +116,7 @@ impl PathFlow {
             cookie: Kind::Path.cookie()
                 | (FROM_LINK * u64::from(self.from_link))
                 | (TO_LINK * u64::from(self.to_link))
+                | u64::from(self.out_label.0) << OUT_LABEL
                 | u64::from(self.cost).min(COST_MASK),
             priority,
             idle_timeout: IDLE_SECONDS,
@@ -136,6 +154,26 @@ impl PathFlow {
         cx.send(dpid, &Message::FlowStatsRequest(request))
     }
 
+    /// Asks a switch for the flows that start a path to another.
+    pub fn request_origins(cx: &mut dyn Context, dpid: Dpid) {
+        let request = FlowStatsRequest {
+            cookie: Kind::Path.cookie() | TO_LINK,
+            cookie_mask: KIND_MASK | TO_LINK | FROM_LINK,
+            ..FlowStatsRequest::ALL
+        };
+        cx.send(dpid, &Message::FlowStatsRequest(request));
+    }
+
+    /// Removes a switch's flows to one radio link.
+    pub fn delete_labelled(cx: &mut dyn Context, dpid: Dpid, label: Label) {
+        let deletion = FlowMod {
+            cookie: Kind::Path.cookie() | u64::from(label.0) << OUT_LABEL,
+            cookie_mask: KIND_MASK | LABEL_MASK,
+            ..FlowMod::delete(Match::ANY)
+        };
+        cx.send(dpid, &Message::FlowMod(deletion));
+    }
+
     pub fn read(dpid: Dpid, flow: &FlowStats) -> Option<Self> {
         Kind::of(flow.cookie).filter(|&it| it == Kind::Path)?;
         let named = flow.instructions.iter().find_map(|it| match it {
@@ -148,11 +186,6 @@ impl PathFlow {
             .fields
             .in_port()
             .map(|it| (it, Label::carried(flow.fields))))?;
-        let mut actions = flow.instructions.iter().flat_map(|it| it.actions().iter());
-        let tag = actions.find_map(|action| match action {
-            Action::SetField(field) => Vlan(u16::from_be_bytes(field.value.try_into().ok()?)).id(),
-            _ => None,
-        });
         let (out, vlan) = (flow.instructions.outputs().next(), flow.fields.vlan()?);
         Some(Self {
             ingress: Inlet {
@@ -161,7 +194,7 @@ impl PathFlow {
             },
             hosts: [flow.fields.eth_src()?, flow.fields.eth_dst()?].map(|it| Host::new(vlan, it)),
             out: out.map(|out| if out == PortNo::IN_PORT { port } else { out }),
-            out_label: tag.map_or(Label::NONE, Label),
+            out_label: Label(((flow.cookie & LABEL_MASK) >> OUT_LABEL) as u16),
             from_link: flow.cookie & FROM_LINK != 0,
             to_link: flow.cookie & TO_LINK != 0,
             cost: (flow.cookie & COST_MASK) as u32,
