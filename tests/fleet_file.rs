@@ -295,7 +295,7 @@ fn machines_may_repeat_ports_and_local_addresses() {
     let node = |id, http| {
         format!(
             "[[node]]\nid = {id}\nopenflow = '127.0.0.1:6653'\npeer = '192.0.2.{id}:7653'\n\
-             http = '{http}:9653'\ndial = 'tcp:127.0.0.1:6654'\n"
+             http = '{http}:9653'\nswitch = {id}\ndial = 'tcp:127.0.0.1:6654'\n"
         )
     };
     let keyed = |http| {

@@ -63,7 +63,7 @@ fn row(fleet: &Fleet, node: &NodeConfig) -> [String; 8] {
         },
         match neighbours.len() {
             _ if !node.interfaces.is_empty() => {
-                let listed = neighbours.iter().map(|id| format!("{id} "));
+                let listed = neighbours.iter().map(|id| format!("{id}, "));
                 format!(
                     "{}those on {}",
                     listed.collect::<String>(),

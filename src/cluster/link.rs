@@ -31,6 +31,7 @@ pub struct Link {
     timing: Timing,
     /// Absent if the fleet file lists the neighbour.
     signal: Option<Signal>,
+    doubled_since: Option<Instant>,
     up: bool,
     round_trips: VecDeque<Duration>,
     delay: Duration,
@@ -56,6 +57,7 @@ impl Link {
             sent: [0; 2],
             timing,
             signal: None,
+            doubled_since: None,
             up: false,
             round_trips: VecDeque::new(),
             delay: DELAY_STEP,
@@ -83,6 +85,13 @@ impl Link {
     /// Whether hellos are sent and answered.
     pub fn is_wanted(&self) -> bool {
         self.signal.is_none_or(|it| it.is_steady())
+    }
+
+    /// Whether this other run of the neighbour has hailed for longer than a restart takes to show.
+    pub fn is_twin(&mut self, now: Instant, boot: u64) -> bool {
+        self.up
+            && !self.guard.trusts(boot)
+            && now > *self.doubled_since.get_or_insert(now) + self.timing().timeout() * 2
     }
 
     /// Takes a hail. True if it shows where the neighbour is.
@@ -271,6 +280,7 @@ impl Link {
     /// Takes the link down, and yields the notices that may not have arrived.
     pub fn take_down(&mut self, now: Instant) -> Vec<Notice> {
         self.up = false;
+        self.doubled_since = None;
         self.unanswered = None;
         self.round_trips.clear();
         self.backoff = self.timing.resend();

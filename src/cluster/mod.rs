@@ -91,7 +91,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(now: Instant, settings: &Settings) -> Self {
-        let alone = settings.neighbours.is_empty() && settings.own().mesh.is_none();
+        let alone = settings.neighbours.is_empty() && !settings.own().is_in_mesh;
         let listen = match alone {
             true => Duration::ZERO,
             false => settings.timing.timeout(),

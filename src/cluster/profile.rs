@@ -63,7 +63,12 @@ impl Profile {
             switch: self.peer.switch.map(|dpid| dpid.0),
             dial: self.peer.dial.map(|it| it.to_string()).unwrap_or_default(),
             lead: self.peer.lead as u32,
-            mesh: self.peer.mesh.map(|it| it.to_string()).unwrap_or_default(),
+            address: self
+                .peer
+                .address
+                .map(|it| it.to_string())
+                .unwrap_or_default(),
+            in_mesh: self.peer.is_in_mesh,
             radios: self.peer.radios.clone(),
         };
         record.encode_to_vec()
@@ -82,7 +87,8 @@ impl Profile {
                 dial: record.dial.parse().ok(),
                 radios: record.radios,
                 lead: *[Lead::Never, Lead::Auto, Lead::Prefer].get(record.lead as usize)?,
-                mesh: record.mesh.parse().ok(),
+                address: record.address.parse().ok(),
+                is_in_mesh: record.in_mesh,
             },
             capacity: record.capacity,
             links: record.links.into_iter().filter_map(link).collect(),

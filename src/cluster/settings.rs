@@ -56,8 +56,10 @@ pub struct Peer {
     /// The names of that switch's ports that may reach several neighbours.
     pub radios: Vec<String>,
     pub lead: Lead,
-    /// Its address, if it finds its neighbours by itself.
-    pub mesh: Option<IpAddr>,
+    /// That of its `peer`.
+    pub address: Option<IpAddr>,
+    /// Whether it finds its neighbours by itself.
+    pub is_in_mesh: bool,
 }
 
 /// How willing a node is to be master.

@@ -28,6 +28,7 @@ use tokio::sync::watch;
 use tracing::info;
 
 use self::event_loop::EventLoop;
+use self::routes::Routing;
 use self::state::StateDir;
 use crate::node::Node;
 
@@ -43,7 +44,7 @@ pub fn run(plan: &Plan) -> anyhow::Result<()> {
     if let Some(state) = &state {
         node.restore(now, state.load()?);
     }
-    let (routes, wanted_routes) = watch::channel(Default::default());
+    let (routes, wanted) = watch::channel(Default::default());
     let (event_loop, handle) = EventLoop::new(node, plan, routes)?;
     let http = plan.http.map(|address| {
         let listener = socket::listen(address);
@@ -52,9 +53,13 @@ pub fn run(plan: &Plan) -> anyhow::Result<()> {
     let routing = plan
         .settings
         .own()
-        .mesh
+        .address
         .filter(|_| plan.routes)
-        .map(|own| (own, wanted_routes));
+        .map(|own| Routing {
+            own,
+            wanted,
+            timing: plan.settings.timing,
+        });
     side_thread::spawn(handle, http.transpose()?, state.clone(), routing)?;
 
     interfaces::warn_of_small_mtus(&plan.settings.own().radios);

@@ -34,9 +34,9 @@ pub struct PeerSockets {
     has_frames: bool,
     buffer: Box<[u8]>,
     interfaces: Interfaces,
-    /// When each neighbour last hailed from the address that is in use.
-    hailed_at: BTreeMap<NodeId, Instant>,
-    /// How long that address stays in use while hails come only from another.
+    /// When the address in use for each neighbour that hails was last seen to work, or was chosen.
+    worked_at: BTreeMap<NodeId, Instant>,
+    /// How long after that another address may replace it.
     address_life: Duration,
     routes: Routes,
     table: Sender<Table>,
@@ -70,7 +70,7 @@ impl PeerSockets {
         )?;
         Ok(Self {
             interfaces: Interfaces::join(&plan.interfaces, &datagrams)?,
-            hailed_at: BTreeMap::new(),
+            worked_at: BTreeMap::new(),
             address_life: plan.settings.timing.echo_interval * 3 / 2,
             routes: Routes::new(),
             table,
@@ -129,10 +129,10 @@ impl PeerSockets {
             {
                 Some(Ok((length, source))) => {
                     let receipt = node.receive_from_peer(now, source, &self.buffer[..length]);
-                    if let Some(Receipt::Hail(id)) =
+                    if let Some(Receipt::Hail { from, is_answering }) =
                         receipt.filter(|_| self.interfaces.reach(source))
                     {
-                        self.locate(now, id, source);
+                        self.locate(now, from, source, is_answering);
                     }
                 }
                 Some(Err(error)) => self.has_datagrams = !would_block(&error),
@@ -177,18 +177,22 @@ impl PeerSockets {
         Ok(())
     }
 
-    fn locate(&mut self, now: Instant, id: NodeId, source: SocketAddr) {
+    /// An address stays in use while hails come from it and the neighbour answers, or no other hails.
+    fn locate(&mut self, now: Instant, id: NodeId, source: SocketAddr, is_answering: bool) {
         let is_known = self
             .outgoing
             .get(&id)
             .is_some_and(|it| it.address == source);
-        let hailed_at = self.hailed_at.get(&id);
-        if is_known || hailed_at.is_none_or(|&at| now >= at + self.address_life) {
-            self.hailed_at.insert(id, now);
-            if !is_known {
-                self.outgoing.insert(id, Outgoing::new(source));
-                self.publish_routes();
-            }
+        let is_failing = self
+            .worked_at
+            .get(&id)
+            .is_none_or(|&at| now >= at + self.address_life);
+        if is_known && is_answering {
+            self.worked_at.insert(id, now);
+        } else if !is_known && is_failing {
+            self.worked_at.insert(id, now);
+            self.outgoing.insert(id, Outgoing::new(source));
+            self.publish_routes();
         }
     }
 
@@ -200,7 +204,7 @@ impl PeerSockets {
     /// A way that starts with a listed neighbour is the IP network's to find.
     fn publish_routes(&self) {
         let resolve = |(&address, hop)| match self.outgoing.get(hop)?.address {
-            SocketAddr::V6(via) if self.hailed_at.contains_key(hop) => Some((address, via)),
+            SocketAddr::V6(via) if self.worked_at.contains_key(hop) => Some((address, via)),
             _ => None,
         };
         self.table

@@ -72,7 +72,8 @@ impl Plan {
                 dial: node.dial,
                 radios: node.radios.clone(),
                 lead: node.lead,
-                mesh: node.interfaces.first().map(|_| node.peer.ip()),
+                address: Some(node.peer.ip()),
+                is_in_mesh: !node.interfaces.is_empty(),
             };
             (node.id, peer)
         });
@@ -83,7 +84,7 @@ impl Plan {
             peer: Some(own.peer),
             neighbours: addresses.map(|node| (node.id, node.peer)).collect(),
             interfaces: own.interfaces.clone(),
-            routes: own.routes,
+            routes: own.routes && !own.interfaces.is_empty(),
             state_dir: None,
             settings: Settings {
                 id,

@@ -17,17 +17,26 @@ use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tracing::warn;
 
+use crate::node::Timing;
+
 /// The letter g. A route with any other protocol is someone else's.
 const PROTOCOL: RouteProtocol = RouteProtocol::Other(103);
 /// Above the usual ones, so that a route made by hand comes first, and is never replaced.
 const METRIC: u32 = 7653;
-/// An earlier run's routes serve this long, while the node learns the mesh.
-const INHERITANCE: Duration = Duration::from_secs(1);
+/// An earlier run's routes serve for so many echo intervals, while the node learns the mesh.
+const INHERITED_INTERVALS: u32 = 30;
 /// The kernel drops an interface's routes when it goes down, however briefly.
 const SURVEY_PERIOD: Duration = Duration::from_secs(1);
 
 /// The link-local address, with its interface, through which each address is reached.
 pub type Table = BTreeMap<IpAddr, SocketAddrV6>;
+
+pub struct Routing {
+    /// This node's address.
+    pub own: IpAddr,
+    pub wanted: watch::Receiver<Table>,
+    pub timing: Timing,
+}
 
 pub struct Router {
     netlink: Handle,
@@ -73,8 +82,14 @@ impl Router {
         Ok(router)
     }
 
-    pub async fn follow(mut self, mut wanted: watch::Receiver<Table>) {
-        let inheritance_ends = Instant::now() + INHERITANCE;
+    pub async fn follow(
+        mut self,
+        Routing {
+            mut wanted, timing, ..
+        }: Routing,
+    ) {
+        let inheritance_ends =
+            Instant::now() + SURVEY_PERIOD.max(timing.echo_interval * INHERITED_INTERVALS);
         let mut surveys = interval_at(inheritance_ends, SURVEY_PERIOD);
         surveys.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -127,7 +142,7 @@ impl Router {
             if outcome.is_ok() {
                 self.installed.insert(address, route);
             }
-            self.report("add a route", outcome);
+            self.report(&format!("add a route via {via}"), outcome);
         }
     }
 

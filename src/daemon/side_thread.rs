@@ -1,15 +1,14 @@
 //! The thread for all that must not delay the node: signals, HTTP, routes and the disk.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+
 use tracing::error;
 
 use super::event_loop::Handle;
 use super::http;
-use super::routes::{Router, Table};
+use super::routes::{Router, Routing};
 use super::state::StateDir;
 
 const SAVE_PERIOD: Duration = Duration::from_secs(5);
@@ -18,13 +17,13 @@ pub fn spawn(
     node: Handle,
     http: Option<std::net::TcpListener>,
     state: Option<StateDir>,
-    routing: Option<(IpAddr, watch::Receiver<Table>)>,
+    routing: Option<Routing>,
 ) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    if let Some((own, wanted)) = routing {
-        runtime.spawn(runtime.block_on(Router::new(own))?.follow(wanted));
+    if let Some(routing) = routing {
+        runtime.spawn(runtime.block_on(Router::new(routing.own))?.follow(routing));
     }
     let context = runtime.enter();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {

@@ -82,6 +82,8 @@ impl Forwarding {
             .or_insert(Port { mac, edge, radio });
         port.mac = mac;
         port.radio |= state.is_radio;
+        held.named_radios
+            .extend(state.is_radio.then_some(place.port));
         port.edge &= self.topology.sightings_at(place).next().is_none();
         let Port { edge, radio, .. } = *port;
         let is_another = |it| self.topology.seen(it).is_some_and(|seen| seen.mac != mac);
@@ -109,6 +111,7 @@ impl Forwarding {
         {
             delete_radio_flow(cx, place.into());
         }
+        held.named_radios.remove(&place.port);
         self.take_trial(place);
         self.forget_port(cx, place);
         self.publish(cx, place.dpid);

@@ -45,6 +45,7 @@ struct Held {
     /// The ports whose probe has yet to show whether they lead to a switch.
     trials: BTreeMap<PortNo, Trial>,
     heard: BTreeMap<Sighting, Heard>,
+    named_radios: BTreeSet<PortNo>,
     /// The rounds of probes so far.
     rounds: u64,
     /// The inlets whose guards this node has installed.

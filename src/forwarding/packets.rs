@@ -2,7 +2,7 @@
 
 use super::Forwarding;
 use super::app::{Context, Handled, Place};
-use super::flows::{Inlet, PathFlow};
+use super::flows::{Inlet, Label, PathFlow};
 use super::hosts::Host;
 use super::paths::Journey;
 use crate::wire::beacon::BEACON_GROUP;
@@ -37,6 +37,15 @@ impl Forwarding {
         let [src, dst] = [frame.src, frame.dst].map(|mac| Host::new(frame.vlan, mac));
         let (origin, egress) = (self.hosts.place(src), self.hosts.place(dst));
 
+        let is_usual = origin == Some(ingress) && egress.is_some();
+        if !is_usual
+            && inlet.label == Label::NONE
+            && self.own_port(ingress).is_some_and(|it| it.mac == frame.dst)
+        {
+            // It is for the switch's own machine, and may be OpenFlow itself, which would feed on this.
+            PathFlow::dropping(ingress, [src, dst]).install(cx);
+            return Handled::FlowSetUp;
+        }
         if origin != Some(ingress) {
             if self.topology.sightings_at(ingress).next().is_some() || self.is_own_radio(ingress) {
                 return self.forward_in_transit(cx, Journey::new(inlet, [src, dst], bytes));

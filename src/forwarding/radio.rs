@@ -8,20 +8,31 @@ use std::collections::BTreeMap;
 
 use super::Forwarding;
 use super::app::{Context, Place};
-use super::flows::{Inlet, Label, PathFlow, install_radio_flow};
+use super::flows::{Inlet, Label, PathFlow, delete_radio_flow, install_radio_flow};
 use super::records::Fact;
 
 use super::topology::{Seen, Sighting, Topology};
 use crate::wire::openflow::{Dpid, PortNo};
 
-/// Whether a link is a radio's whose nodes' hails would show its loss.
+/// Whether a link is a radio's whose nodes' hails would show its loss. They would not if the two
+/// switches have a second link, since hails on that would hide it.
 pub fn is_hailed(topology: &Topology, cx: &dyn Context, link: Sighting) -> bool {
     topology.port(link.at).is_some_and(|it| it.radio)
         && topology.is_usable(link)
         && !topology.is_doubted(link)
+        && topology
+            .sightings_on(link.at.dpid)
+            .filter(|it| it.from.dpid == link.from.dpid)
+            .count()
+            == 1
         && [link.at, link.from]
             .iter()
             .all(|it| cx.within_hearing(it.dpid).is_some())
+}
+
+/// Whether two switches' nodes, given whom each hears, are both in a mesh and do not hear each other.
+fn are_apart(near: Option<&Vec<Dpid>>, far: Option<&Vec<Dpid>>, far_dpid: Dpid) -> bool {
+    far.and(near).is_some_and(|near| !near.contains(&far_dpid))
 }
 
 impl Forwarding {
@@ -56,6 +67,7 @@ impl Forwarding {
     }
 
     /// A port that hears two switches, or another's radio, shares its medium, whatever its name.
+    /// It stays a radio until they are all forgotten.
     pub(super) fn detect_radio(&mut self, cx: &mut dyn Context, place: Place) {
         let sightings = self.topology.sightings_at(place);
         let mut senders = sightings
@@ -65,11 +77,22 @@ impl Forwarding {
             senders.next().is_some() || self.topology.port(first).is_some_and(|it| it.radio)
         });
         drop(senders);
-        let held = self.held.get_mut(&place.dpid).filter(|_| is_shared);
-        if let Some(port) = held.and_then(|held| held.switch.ports.get_mut(&place.port))
-            && !std::mem::replace(&mut port.radio, true)
-        {
-            self.open_radio(cx, place);
+        let is_alone = self.topology.sightings_at(place).next().is_none();
+        let Some(held) = self.held.get_mut(&place.dpid) else {
+            return;
+        };
+        let may_end = is_alone && !held.named_radios.contains(&place.port);
+        match held.switch.ports.get_mut(&place.port) {
+            Some(port) if is_shared && !port.radio => {
+                port.radio = true;
+                self.open_radio(cx, place);
+            }
+            Some(port) if may_end && port.radio => {
+                port.radio = false;
+                delete_radio_flow(cx, place.into());
+                self.start_trial(cx, place);
+            }
+            _ => {}
         }
     }
 
@@ -134,11 +157,7 @@ impl Forwarding {
         for (&dpid, near) in &hearing {
             for sighting in self.topology.sightings_on(dpid).collect::<Vec<_>>() {
                 let far = sighting.from.dpid;
-                self.set_doubt(
-                    cx,
-                    sighting,
-                    hearing.contains_key(&far) && !near.contains(&far),
-                );
+                self.set_doubt(cx, sighting, are_apart(Some(near), hearing.get(&far), far));
             }
             if !self.is_linked_to_all(dpid, near) {
                 self.own_radios(dpid)
@@ -179,11 +198,12 @@ impl Forwarding {
     /// Doubts or trusts one sighting, which has changed.
     pub(super) fn review_doubt(&mut self, cx: &mut dyn Context, sighting: Sighting) {
         if !self.is_hearing_stale {
-            let (near, far) = (sighting.at.dpid, sighting.from.dpid);
-            let hearing = cx
-                .within_hearing(near)
-                .filter(|_| cx.within_hearing(far).is_some());
-            self.set_doubt(cx, sighting, hearing.is_some_and(|it| !it.contains(&far)));
+            let [near, far] = [sighting.at, sighting.from].map(|it| cx.within_hearing(it.dpid));
+            self.set_doubt(
+                cx,
+                sighting,
+                are_apart(near.as_ref(), far.as_ref(), sighting.from.dpid),
+            );
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Node;
-use super::switches::Switches;
+use super::switches::{ConnectionId, Switches};
 use crate::cluster::{Cluster, Role};
 use crate::election::NodeId;
 use crate::forwarding::{App, Context, Event, PortState};
@@ -37,6 +37,20 @@ impl Node {
         PortState {
             mac: *mac,
             is_radio,
+        }
+    }
+
+    pub(super) fn warn_of_missing_radios(&mut self, now: Instant, id: ConnectionId, dpid: Dpid) {
+        let own = self.cluster.profile().peer.clone();
+        for name in own.radios.iter().filter(|_| own.switch == Some(dpid)) {
+            if self.switches[id]
+                .session
+                .ports()
+                .values()
+                .all(|it| it.name != *name)
+            {
+                self.warn(now, format_args!("switch {dpid} has no port {name} that is up; `radios` must name its radio ports"));
+            }
         }
     }
 

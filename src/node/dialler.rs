@@ -98,10 +98,8 @@ impl Node {
                 && self.has_way_to(dpid)
                 && self.dialler.attempt(now, dpid)
             {
-                let id = self
-                    .switches
-                    .open(now, format!("dialled as {dpid}"), Some(dpid));
                 let address = self.cluster.directory().dialable()[&dpid];
+                let id = self.switches.open(now, address.to_string(), Some(dpid));
                 self.outputs.push_back(Output::Dial(id, address));
             }
         }

@@ -96,10 +96,7 @@ impl Node {
     /// the domain of that switch's own node.
     pub(super) fn has_left_mesh(&self, id: NodeId) -> bool {
         let directory = self.cluster.directory();
-        let is_of_mesh = directory
-            .fleet()
-            .get(&id)
-            .is_none_or(|it| it.mesh.is_some());
+        let is_of_mesh = directory.fleet().get(&id).is_none_or(|it| it.is_in_mesh);
         self.is_in_mesh() && is_of_mesh && !directory.is_reachable(id)
     }
 }

@@ -164,6 +164,7 @@ impl Node {
         let connection = &self.switches[id];
         let (remote, version) = (&connection.remote, connection.session.version());
         info!("switch {dpid} attached ({remote}, OpenFlow {version})");
+        self.warn_of_missing_radios(now, id, dpid);
         self.take_generation(now, id, dpid, None);
         self.review_soon(now);
     }

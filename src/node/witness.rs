@@ -41,8 +41,7 @@ impl Node {
         let mut chosen = BTreeSet::new();
         let others = directory.fleet().iter();
         // In a mesh the way to a node's switch is the way to the node, so a witness would add nothing.
-        for (&id, peer) in
-            others.filter(|&(&id, peer)| id != self.cluster.id() && peer.mesh.is_none())
+        for (&id, peer) in others.filter(|&(&id, peer)| id != self.cluster.id() && !peer.is_in_mesh)
         {
             let reached = directory.profile(id).map(|it| &it.holdings.reached);
             let Some(reached) = reached.filter(|reached| !reached.is_empty()) else {

@@ -4,7 +4,7 @@ use greylag::lab::network::{HostId, LinkState, TestFrame};
 use greylag::lab::sim::{Fault, dpid};
 use greylag::lab::switch::{ConnectionId, Direction};
 use greylag::wire::frame::{Mac, Vlan};
-use greylag::wire::openflow::{FlowMod, Hello, Match, Message, Version};
+use greylag::wire::openflow::{FlowMod, Hello, Match, Message, PortNo, Version};
 
 use super::*;
 
@@ -212,4 +212,18 @@ fn a_flood_that_comes_back_over_a_slow_new_link_is_not_flooded_again() {
     }
     assert_eq!(receivers(&mut world, tag), [0, 1]);
     assert_eq!(world.node(0).unwrap().status().links, 4);
+}
+
+#[test]
+fn frames_for_a_ports_own_machine_are_dropped_in_the_switch() {
+    let mut world = ring(3, Control::Flat);
+    let own = world.network().switch(dpid(0)).port_address(PortNo(1));
+    let asked =
+        |world: &World| world.node(the_master(world)).unwrap().status().switches[0].packet_ins;
+    let before = asked(&world);
+    for _ in 0..3 {
+        let tag = world.send(0, TestFrame::unicast(HostId(0).mac(), own, 0));
+        assert_eq!(receivers(&mut world, tag), [0; 0]);
+    }
+    assert_eq!(asked(&world), before + 1);
 }

@@ -13,7 +13,7 @@ pub type Routes = BTreeMap<IpAddr, NodeId>;
 
 impl Directory {
     pub fn is_in_mesh(&self, id: NodeId) -> bool {
-        self.fleet().get(&id).is_some_and(|it| it.mesh.is_some())
+        self.fleet().get(&id).is_some_and(|it| it.is_in_mesh)
     }
 
     /// The node beside a switch, if that is in a mesh.
@@ -41,10 +41,17 @@ impl Directory {
         others.sort_by_key(|&(&id, _)| self.is_reachable(id));
         let mut routes = Routes::new();
         for (&id, peer) in others {
-            if let Some((address, hop)) = peer.mesh.zip(self.hop_to_machine(id)) {
-                routes.insert(address, hop);
-                routes.extend(peer.dial.map(|dial| (dial.ip(), hop)));
-            }
+            // A node outside the mesh is reached through its gateway.
+            let hop = match peer.is_in_mesh {
+                true => self.hop_to_machine(id),
+                false => self.next_hop(id),
+            };
+            let addresses = peer.address.into_iter().chain(peer.dial.map(|it| it.ip()));
+            routes.extend(
+                addresses
+                    .filter(|it| !it.is_loopback())
+                    .filter_map(|it| Some((it, hop?))),
+            );
         }
         routes
     }

@@ -47,7 +47,7 @@ impl Neighbours {
         match sender == self.id {
             // Two interfaces of this node may hear each other.
             true if boot == self.boot => return Ok(Receipt::Other),
-            true => return Err(Rejection::Twin),
+            true => return Err(Rejection::Twin(sender)),
             false => {}
         }
         let link = self
@@ -55,8 +55,14 @@ impl Neighbours {
             .entry(sender)
             .or_insert_with(|| Link::hailed(now, self.timing));
         let interval = Duration::from_micros(hail.interval_us.into());
+        if link.is_twin(now, boot) {
+            return Err(Rejection::Twin(sender));
+        }
         Ok(match link.hear_hail(now, boot, sequence, interval) {
-            true => Receipt::Hail(sender),
+            true => Receipt::Hail {
+                from: sender,
+                is_answering: link.is_up() && !link.is_faltering(now),
+            },
             false => Receipt::Other,
         })
     }

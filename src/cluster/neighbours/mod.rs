@@ -43,7 +43,11 @@ pub enum Transmit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Receipt {
     /// This neighbour is at the address that the message came from.
-    Hail(NodeId),
+    Hail {
+        from: NodeId,
+        /// Whether it answers what is sent to the address in use.
+        is_answering: bool,
+    },
     Other,
 }
 
@@ -57,8 +61,8 @@ pub enum Rejection {
     /// Most likely the nodes' fleet files differ.
     #[error("it is from node {from} to node {to}, which is not a link in this node's fleet file")]
     Stranger { from: u32, to: u32 },
-    #[error("it is from another node with this one's id; give each node its own")]
-    Twin,
+    #[error("two nodes have the id {0}; give each its own")]
+    Twin(NodeId),
     #[error("it was seen before")]
     Replayed,
 }
@@ -108,7 +112,7 @@ impl Neighbours {
             key: settings.key.clone(),
             timing: settings.timing,
             born: now,
-            next_hail: settings.own().mesh.map(|_| now),
+            next_hail: settings.own().is_in_mesh.then_some(now),
             hails_sent: 0,
             stamp: 0,
             clock: 0,

@@ -21,6 +21,8 @@ pub enum Warning {
     MixedLoopback(NodeId, NodeId),
     #[error("node {0} has interfaces but no dial, so no other node can be master of its switch")]
     NoDial(NodeId),
+    #[error("node {0} has dial but no switch, so nobody will dial it")]
+    NoSwitch(NodeId),
 }
 
 impl Fleet {
@@ -30,7 +32,12 @@ impl Fleet {
             .nodes
             .iter()
             .filter(|it| !it.interfaces.is_empty() && it.switch.is_some() && it.dial.is_none());
+        let unnamed = self
+            .nodes
+            .iter()
+            .find(|it| it.dial.is_some() && it.switch.is_none());
         let warnings = [
+            unnamed.map(|it| Warning::NoSwitch(it.id)),
             undialled.next().map(|it| Warning::NoDial(it.id)),
             self.disconnected_pair()
                 .map(|(a, b)| Warning::Disconnected(a, b)),

@@ -140,7 +140,8 @@ impl Layout {
                 is_radio.then(|| format!("s{}-eth{}", platform + 1, radio(platform).port)),
             ),
             lead: self.leads[platform],
-            mesh: is_radio.then(|| address(platform)),
+            address: Some(address(platform)),
+            is_in_mesh: is_radio,
         };
         // With radios, a node's file names only itself.
         let listed = (0..self.platforms()).filter(|&it| !is_radio || it == platform);

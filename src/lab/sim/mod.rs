@@ -34,6 +34,9 @@ use crate::wire::frame::Mac;
 /// The switches' own timers are all of a second or more.
 const SWITCH_TICK: Duration = Duration::from_millis(250);
 
+/// With more, radio links rightly fail now and then, and paths leave them.
+const MOST_STEADY_LOSS: f64 = 0.2;
+
 #[derive(Debug)]
 enum Event {
     Wake(usize),
@@ -124,6 +127,10 @@ impl World {
             peer_messages: 0,
             airtime: Airtime::default(),
         };
+        if world.layout.control == Control::Radio && world.layout.impairment.loss > MOST_STEADY_LOSS
+        {
+            world.promises.note_disturbance();
+        }
         for switch in platforms {
             world.start(switch);
             for node in world.layout.controllers(switch) {

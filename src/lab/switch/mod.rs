@@ -304,6 +304,10 @@ impl Switch {
         });
     }
 
+    pub fn port_address(&self, port: PortNo) -> Mac {
+        describe_port(self.config.dpid, port, "", true).mac
+    }
+
     /// As Mininet would name it.
     fn port_name(&self, port: PortNo) -> String {
         match port {
