@@ -90,7 +90,9 @@ impl Node {
                     if self.dialler.attempts.contains_key(&dpid) {
                         self.dialler.failed.insert(dpid);
                     }
-                    wanted || self.dialler.failed.contains(&dpid)
+                    wanted
+                        || self.dialler.failed.contains(&dpid)
+                            && !self.cluster.directory().has_left(dpid)
                 }
             };
             if is_due
@@ -160,7 +162,11 @@ impl Node {
                 // An heir connects in advance, so that its takeover waits for no handshake.
                 let is_heir =
                     master.is_some_and(|it| self.is_heir() && it.holdings.held.contains(&dpid));
-                is_heir || rivals.any(|_| true) && !rivals.any(|it| directory.could_reach(it, dpid))
+                // In a mesh, a switch that no master reaches falls to its own node.
+                is_heir
+                    || directory.mesh_owner(dpid).is_none()
+                        && rivals.any(|_| true)
+                        && !rivals.any(|it| directory.could_reach(it, dpid))
             }
             Role::Lost(_) | Role::Leaving => self.switches.find(dpid).is_some(),
         };

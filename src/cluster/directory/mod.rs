@@ -275,7 +275,7 @@ impl Directory {
 
     /// Whether a switch's platform has left a mesh. It counts for no node's fitness, or those that
     /// have tried to reach it would be marked down.
-    fn has_left(&self, dpid: Dpid) -> bool {
+    pub fn has_left(&self, dpid: Dpid) -> bool {
         self.mesh_owner(dpid)
             .is_some_and(|it| !self.is_reachable(it))
     }
