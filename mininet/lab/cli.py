@@ -5,24 +5,17 @@ import json
 import sys
 from dataclasses import asdict
 from itertools import cycle, islice
-from pathlib import Path
 
-from lab import binary, namespaces, ovs, report
+from lab import binary, launch, namespaces, ovs, report
 from lab.node import Fault
 from lab.system import PATIENCE, LabError
-
-LOG_LINES_SHOWN = 15
 
 
 def main() -> int:
     options = parse()
-    try:
-        return drill(options) if namespaces.inside() else enter_sandbox(options)
-    except (LabError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+    return launch.exit_status(
+        lambda: drill(options) if namespaces.inside() else enter_sandbox(options)
+    )
 
 
 def parse() -> argparse.Namespace:
@@ -44,10 +37,7 @@ def parse() -> argparse.Namespace:
     )
     add("--election", metavar="NAME", help="default: greylag's own default")
     add("--window", type=float, default=1, metavar="SECONDS", help="of each gap (default 1)")
-    add("--targets", action="store_true", help="also fail if a gap is over its target")
-    add("--json", action="store_true", help="print JSON in place of the table")
-    add("--logs", type=Path, metavar="DIR", help="keep the nodes' logs there")
-    add("--binary", type=Path, metavar="PATH", help="default: the release build, made if missing")
+    launch.add_common_options(parser)
     options = parser.parse_args()
     if not 3 <= options.nodes <= 64:
         parser.error("--nodes must be from 3 to 64")
@@ -69,17 +59,8 @@ def schedule(options: argparse.Namespace) -> list[Fault]:
 
 
 def enter_sandbox(options: argparse.Namespace) -> int:
-    if reason := namespaces.obstacle():
-        raise LabError(reason)
-    keep = [binary.find(options.binary)]
-    command = [sys.executable, "-B", str(Path(sys.argv[0]).resolve()), *sys.argv[1:]]
-    command += ["--binary", str(keep[0])]
-    if options.logs:
-        options.logs.mkdir(parents=True, exist_ok=True)
-        keep.append(options.logs)
-        command += ["--logs", str(options.logs.resolve())]
     seconds = (len(schedule(options)) + 2) * (2 * PATIENCE + 4 * options.window)
-    return namespaces.run(command, seconds, keep)
+    return launch.again_in_sandbox(options, seconds)
 
 
 def drill(options: argparse.Namespace) -> int:
@@ -129,13 +110,7 @@ def drill(options: argparse.Namespace) -> int:
     elif kept:
         print(f"\nEvery promise held. {len(rounds) - over} of {len(rounds)} gaps were on target.")
     if not kept:
-        print_log_ends(logs)
+        launch.print_log_ends(logs)
     if failure:
         print(f"error: {failure}", file=sys.stderr)
     return 0 if kept and not (options.targets and over) else 1
-
-
-def print_log_ends(logs: Path) -> None:
-    for log in sorted(logs.glob("node*.log")):
-        lines = log.read_text().splitlines()[-LOG_LINES_SHOWN:]
-        print(f"\nThe end of {log.name}:", *lines, sep="\n", file=sys.stderr)

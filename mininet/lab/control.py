@@ -12,27 +12,24 @@ from lab.system import run
 SWITCH_ADDRESS = "192.0.2.254"
 OPENFLOW_PORT, PEER_PORT, HTTP_PORT = 6653, 7653, 9653
 
-# HTTP is let through so that the lab can still ask a node that is cut off what it believes.
-RULES = f"""
-table ip lab {{
-    set without_peers {{ type ipv4_addr; }}
-    set without_switches {{ type ipv4_addr; }}
-    chain between_nodes {{
+RULES = """
+table ip lab {
+    set without_peers { type ipv4_addr; }
+    set without_switches { type ipv4_addr; }
+    chain between_nodes {
         type filter hook forward priority 0;
         ip saddr @without_peers drop
         ip daddr @without_peers drop
-    }}
-    chain to_switches {{
+    }
+    chain to_switches {
         type filter hook input priority 0;
-        tcp sport {HTTP_PORT} accept
         ip saddr @without_switches drop
-    }}
-    chain from_switches {{
+    }
+    chain from_switches {
         type filter hook output priority 0;
-        tcp dport {HTTP_PORT} accept
         ip daddr @without_switches drop
-    }}
-}}
+    }
+}
 """
 
 

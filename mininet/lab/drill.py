@@ -10,6 +10,7 @@ from lab.node import Fault, Node
 from lab.report import TIMELINE, Round
 from lab.system import LabError, require, wait_for
 
+INTERVAL = 0.001
 FOREIGN_MATCH = "dl_src=02:f0:00:00:00:01"
 
 # Seconds. A cut between peers must outlast their slow hellos, not only the echoes.
@@ -21,7 +22,9 @@ class Drill:
         self._fleet = fleet
         self._window = window
         self.path = longest_shortest_path(fleet.links)
-        self._traffic = traffic.Traffic(self._host_on(self.path[0]), self._host_on(self.path[-1]))
+        ends = self._host_on(self.path[0]), self._host_on(self.path[-1])
+        self._traffic = traffic.Traffic([ends], INTERVAL)
+        (self._pair,) = self._traffic.pairs
         for switch in fleet.switches:
             ovs.ofctl("add-flow", switch, f"cookie=0xf0,{FOREIGN_MATCH},actions=drop")
 
@@ -34,9 +37,10 @@ class Drill:
                 self._measure(master, result, restore)
             except LabError as error:
                 result.broken.append(str(error))
+        self._traffic.await_last_packets()
 
-        new, running = self._traffic.new, self._traffic.running
-        result.sent = self._traffic.sent
+        new, running = self._pair.new, self._pair.running
+        result.sent = len(self._pair.sent_at)
         result.new_lost = result.sent - len(new.arrivals)
         result.running_lost = result.sent - len(running.arrivals)
         if result.running_lost:
@@ -57,14 +61,15 @@ class Drill:
         return running + [ovs.FlowSnapshot(name, FOREIGN_MATCH) for name in self._fleet.switches]
 
     def _announce_hosts(self) -> None:
-        self._traffic.announce()
+        self._pair.announce(INTERVAL)
+        expected = 2 * self._pair.addresses_per_host
         for node in self._fleet.healthy:
             hosts = node.status()["hosts"]
-            require(hosts >= traffic.HOSTS, f"node {node.id} knows {hosts} of {traffic.HOSTS}")
+            require(hosts >= expected, f"node {node.id} knows {hosts} of {expected}")
 
     def _install_running_flow(self) -> list[ovs.FlowSnapshot]:
-        self._traffic.send_on_running_flow()
-        flows = [ovs.FlowSnapshot(s, traffic.RUNNING_FLOW_MATCH) for s in self._fleet.switches]
+        self._pair.send_on_running_flow()
+        flows = [ovs.FlowSnapshot(s, self._pair.running_match) for s in self._fleet.switches]
         hops = sum(bool(snapshot.ages) for snapshot in flows)
         require(hops >= len(self.path), f"it is on {hops} of {len(self.path)} switches")
         return flows
@@ -82,7 +87,7 @@ class Drill:
         master.suffer(result.fault)
         time.sleep(self._window)
         self._traffic.await_delivery()
-        new = self._traffic.new
+        new = self._pair.new
         result.quiet_gap_ms = 1e3 * new.longest_gap_within(quiet_from, broken_at)
         result.gap_ms = 1e3 * new.longest_gap_touching(broken_at, broken_at + self._window)
 
@@ -120,7 +125,7 @@ class Drill:
         master = self._fleet.settle()
         settled_at = time.time()
         self._traffic.await_delivery()
-        result.rejoin_gap_ms = 1e3 * self._traffic.new.longest_gap_touching(restored_at, settled_at)
+        result.rejoin_gap_ms = 1e3 * self._pair.new.longest_gap_touching(restored_at, settled_at)
         require(
             master.id == result.new_master and self._fleet.generations() == generations,
             f"the switches were claimed anew, by node {master.id}, when node {node.id} came back",

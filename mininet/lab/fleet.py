@@ -1,7 +1,6 @@
 """A Mininet network with one node beside each switch."""
 
 import os
-import secrets
 from functools import partial
 from pathlib import Path
 
@@ -9,9 +8,10 @@ from mininet.net import Mininet
 from mininet.node import OVSSwitch
 from mininet.topo import Topo
 
-from lab import control, namespaces, ovs
+from lab import control, mastery, namespaces, ovs
+from lab.daemon import write_new_key
 from lab.node import Node
-from lab.system import LabError, require, run, wait_for
+from lab.system import LabError, require, wait_for
 
 FIRST_DIAL_PORT = 5700
 
@@ -41,9 +41,8 @@ class Fleet:
         switch = partial(OVSSwitch, datapath=ovs.datapath(), batch=True)
         self.net = Mininet(topology, switch=switch, controller=None, autoSetMacs=True)
         self.net.start()
-        # Every flow change rechecks every cached flow, so keep the cache small.
-        run("ovs-vsctl", "set", "Open_vSwitch", ".", "other_config:max-idle=500")
-        ovs.deepen_port_queues()
+        server = ovs.Server()
+        server.tune_for_measuring()
 
         control.start()
         file = namespaces.SCRATCH / "fleet.toml"
@@ -54,7 +53,7 @@ class Fleet:
         for node in self.nodes:
             wait_for(f"node {node.id} to start", node.status)
         for node, name in zip(self.nodes, self.switches, strict=True):
-            ovs.set_controllers(name, self._targets(node), node.switch_dscp)
+            server.set_controllers(name, self._targets(node), node.switch_dscp)
 
     @property
     def healthy(self) -> list[Node]:
@@ -64,21 +63,8 @@ class Fleet:
         return {switch: ovs.generation(switch) for switch in self.switches}
 
     def domains(self, candidates: list[Node]) -> dict[Node, list[str]]:
-        """Each master's switches. One candidate must claim each, under the generation it holds."""
-        claims = {
-            (node, int(switch["dpid"], 16)): int(switch["generation"])
-            for node in candidates
-            for switch in node.status()["switches"]
-            if switch["role"] == "master"
-        }
-        domains: dict[Node, list[str]] = {}
-        for name, held in self.generations().items():
-            masters = [node for node in candidates if (node, self._dpid(name)) in claims]
-            require(len(masters) == 1, f"the masters of {name} are {[n.id for n in masters]}")
-            claimed = claims[masters[0], self._dpid(name)]
-            require(claimed == held, f"{name} holds generation {held}, not {claimed}")
-            domains.setdefault(masters[0], []).append(name)
-        return domains
+        statuses = {node: node.status() for node in candidates}
+        return mastery.domains(statuses, {name: self._dpid(name) for name in self.switches})
 
     def owner(self, candidates: list[Node]) -> Node:
         """The candidate that is master of every switch."""
@@ -128,8 +114,7 @@ class Fleet:
 
     def _write_file(self, file: Path, election: str | None, capacity: int | None) -> None:
         key = file.with_name("cluster.key")
-        key.touch(mode=0o600)
-        key.write_text(secrets.token_hex(32))
+        write_new_key(key)
         lines = ["[cluster]", f'key_file = "{key.name}"']
         if election:
             lines.append(f'election = "{election}"')

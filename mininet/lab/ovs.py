@@ -1,29 +1,28 @@
-"""The sandbox's Open vSwitch, and what its switches say of themselves."""
+"""The sandbox's Open vSwitch servers, and what their switches say of themselves."""
 
 import ctypes
 import os
 import re
+import signal
 import socket
 import stat
 import struct
 import time
 from pathlib import Path
 
+from lab import netns
 from lab.system import PATIENCE, SO_RCVBUFFORCE, LabError, run
 
 HEADER = struct.Struct("!BBHI")
 ROLE = struct.Struct("!I4xQ")
 OPENFLOW_1_4, HELLO, ROLE_REQUEST, ROLE_REPLY, NO_CHANGE = 5, 0, 24, 25, 0
 SYS_PIDFD_GETFD = 438
+DEFAULT_DSCP = 48
 
 
 def start(folder: Path) -> None:
     os.environ.update({f"OVS_{kind}DIR": str(folder) for kind in ("RUN", "DB", "LOG")})
-    daemon = ["--pidfile", "--detach", "--log-file", "-vconsole:off", "-vsyslog:off"]
-    run("ovsdb-tool", "create")
-    run("ovsdb-server", f"--remote=punix:{folder}/db.sock", *daemon)
-    run("ovs-vsctl", "--no-wait", "init")
-    run("ovs-vswitchd", *daemon)
+    Server().start()
 
 
 def datapath() -> str:
@@ -31,13 +30,61 @@ def datapath() -> str:
     return "kernel" if Path("/sys/module/openvswitch").exists() else "user"
 
 
-def deepen_port_queues() -> None:
+class Server:
+    """A database and an ovs-vswitchd. The one with no name is the one that the tools default to.
+
+    All share one folder, so `ofctl` and `generation` find any switch by its name.
+    """
+
+    def __init__(self, name: str = "", namespace: Path = netns.OWN) -> None:
+        self._files = f"{os.environ['OVS_RUNDIR']}/{name}"
+        self._socket = f"unix:{self._files}db.sock"
+        self._namespace = namespace
+
+    def start(self) -> None:
+        database = f"{self._files}conf.db"
+        run("ovsdb-tool", "create", database)
+        run(*self._daemon("ovsdb-server"), database, f"--remote=p{self._socket}")
+        self.vsctl("--no-wait", "init")
+        self.start_switches()
+
+    def start_switches(self) -> None:
+        run(*netns.prefix(self._namespace), *self._daemon("ovs-vswitchd"), self._socket)
+
+    def kill_switches(self) -> None:
+        os.kill(self._switches_pid(), signal.SIGKILL)
+
+    def vsctl(self, *arguments: str) -> str:
+        return run("ovs-vsctl", f"--db={self._socket}", *arguments)
+
+    def set_controllers(self, switch: str, targets: list[str], dscp: int = DEFAULT_DSCP) -> None:
+        command = []
+        for index, target in enumerate(targets):
+            # By default a switch waits up to 8 s before it dials a restarted controller.
+            command += ["--", f"--id=@c{index}", "create", "Controller", f'target="{target}"']
+            command += ["max_backoff=1000", f"other_config:dscp={dscp}"]
+        rows = ",".join(f"@c{index}" for index in range(len(targets)))
+        self.vsctl(*command, "--", "set", "Bridge", switch, f"controller=[{rows}]")
+
+    def tune_for_measuring(self) -> None:
+        # Every flow change rechecks every cached flow, so keep the cache small.
+        self.vsctl("set", "Open_vSwitch", ".", "other_config:max-idle=500")
+        _deepen_port_queues(self._switches_pid())
+
+    def _daemon(self, program: str) -> list[str]:
+        files = [f"--pidfile={self._files}{program}.pid", f"--log-file={self._files}{program}.log"]
+        return [program, *files, "--detach", "-vconsole:off", "-vsyslog:off"]
+
+    def _switches_pid(self) -> int:
+        return int(Path(f"{self._files}ovs-vswitchd.pid").read_text())
+
+
+def _deepen_port_queues(pid: int) -> None:
     """Makes a stall of ovs-vswitchd show as a gap, rather than as loss on a running flow.
 
     The userspace datapath reads each port through a socket that holds about 250 frames. It has
     no setting for that, and the default is the whole machine's, so this borrows the sockets.
     """
-    pid = int(Path(os.environ["OVS_RUNDIR"], "ovs-vswitchd.pid").read_text())
     process = os.pidfd_open(pid)
     for descriptor in Path(f"/proc/{pid}/fd").iterdir():
         copy = ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, process, int(descriptor.name), 0)
@@ -50,16 +97,6 @@ def deepen_port_queues() -> None:
             if port.family == socket.AF_PACKET:
                 port.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 4 << 20)
     os.close(process)
-
-
-def set_controllers(switch: str, targets: list[str], dscp: int) -> None:
-    command = ["ovs-vsctl"]
-    for index, target in enumerate(targets):
-        # By default a switch waits up to 8 s before it dials a restarted controller.
-        command += ["--", f"--id=@c{index}", "create", "Controller", f'target="{target}"']
-        command += ["max_backoff=1000", f"other_config:dscp={dscp}"]
-    rows = ",".join(f"@c{index}" for index in range(len(targets)))
-    run(*command, "--", "set", "Bridge", switch, f"controller=[{rows}]")
 
 
 def ofctl(*arguments: str) -> str:

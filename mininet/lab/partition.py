@@ -37,12 +37,10 @@ def _control_rules(lone: Node) -> str:
             }}
             chain to_switches {{
                 type filter hook input priority 0;
-                tcp sport {control.HTTP_PORT} accept
                 {inbound}
             }}
             chain from_switches {{
                 type filter hook output priority 0;
-                tcp dport {control.HTTP_PORT} accept
                 ip daddr {lone.address} ip dscp != {lone.switch_dscp} drop
                 ip daddr != {lone.address} ip dscp {lone.switch_dscp} drop
             }}

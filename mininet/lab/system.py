@@ -37,9 +37,9 @@ def require(condition: object, otherwise: str) -> None:
         raise NotYet(otherwise)
 
 
-def wait_for(what: str, probe: Callable[[], T]) -> T:
+def wait_for(what: str, probe: Callable[[], T], patience: float = PATIENCE) -> T:
     """Polls until `probe` returns something other than False, and does not raise NotYet."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while True:
         try:
             if (value := probe()) is not False:

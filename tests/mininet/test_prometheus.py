@@ -4,7 +4,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from lab.node import Fault, http_get
+from lab.daemon import http_get
+from lab.node import Fault
 from lab.system import require, run, wait_for
 
 pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag", "prometheus_installed")]

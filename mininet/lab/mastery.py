@@ -1,0 +1,28 @@
+"""Who is master of which switch, by the word of both the nodes and the switches."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from lab import ovs
+from lab.daemon import Daemon, Status
+from lab.system import require
+
+D = TypeVar("D", bound=Daemon)
+
+
+def domains(statuses: Mapping[D, Status], dpids: Mapping[str, int]) -> dict[D, list[str]]:
+    """Each master's switches. One node must claim each, under the generation that it holds."""
+    claims = {
+        (node, int(switch["dpid"], 16)): int(switch["generation"])
+        for node, status in statuses.items()
+        for switch in status["switches"]
+        if switch["role"] == "master"
+    }
+    found: dict[D, list[str]] = {}
+    for name, dpid in dpids.items():
+        masters = [node for node in statuses if (node, dpid) in claims]
+        require(len(masters) == 1, f"the masters of {name} are {[n.id for n in masters]}")
+        claimed, held = claims[masters[0], dpid], ovs.generation(name)
+        require(claimed == held, f"{name} holds generation {held}, not {claimed}")
+        found.setdefault(masters[0], []).append(name)
+    return found
