@@ -15,6 +15,7 @@ SCRATCH = Path("/run/lab")
 MARKER = "GREYLAG_SANDBOX"
 
 PACKAGE_OF_PROGRAM = {
+    "ethtool": "ethtool",
     "ip": "iproute2",
     "mnexec": "mininet",
     "nft": "nftables",

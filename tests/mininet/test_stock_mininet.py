@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from lab import namespaces, ovs
-from lab.node import http_get
+from lab.daemon import http_get
 from lab.system import REPOSITORY, wait_for
 
 pytestmark = pytest.mark.sandboxed

@@ -1,0 +1,1 @@
+"""Platforms on one radio medium, with no management network."""
