@@ -54,6 +54,25 @@ def start_fleet(greylag):
     return start
 
 
+@pytest.fixture
+def build_mesh(greylag):
+    """Builds the platforms that the links name. Their nodes are yet to be started."""
+    from lab.airborne.mesh import Mesh
+
+    return lambda links: Mesh(max(map(max, links)), links, greylag)
+
+
+@pytest.fixture
+def start_mesh(build_mesh):
+    def start(links):
+        mesh = build_mesh(links)
+        mesh.start()
+        mesh.settle()
+        return mesh
+
+    return start
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
     """Hands a sandboxed test to a second pytest, inside a new sandbox."""
