@@ -87,7 +87,7 @@ def test_the_checks_fail_on_a_broken_mesh(greylag, start_mesh):
     from lab.system import wait_for
 
     mesh = start_mesh([(1, 2), (2, 3)])
-    ovs.ofctl("add-flow", "s3", f"priority=60000,dl_src={mesh[1].host.MAC()},actions=drop")
+    ovs.ofctl("add-flow", "s1", f"priority=60000,dl_dst={mesh[3].host.MAC()},actions=drop")
     roll_call = RollCall(mesh)
     roll_call.begin()
 

@@ -80,7 +80,9 @@ class Roaming:
 
         tap = Tap(new.host)
         moved_at = time.time()
-        tap.send(ROAMER, BROADCAST if case.first_frame == "broadcast" else self._caller_address)
+        to = BROADCAST if case.first_frame == "broadcast" else self._caller_address
+        # Its own words each time: a broadcast that repeats within 2 s is taken for an echo.
+        tap.send(ROAMER, to, f"here since {moved_at}".encode())
         sent = self._call(AFTER)
         time.sleep(DRAIN)
         calls = [arrival for arrival in tap.receive() if len(arrival.payload) == SEQUENCE.size]
