@@ -1,6 +1,7 @@
 """One radio channel: a hub, and a filter on it that says who hears whom.
 
-Every frame reaches every platform in range, whatever its address. No carrier ever changes.
+A frame reaches every platform in range, unless it is addressed to one radio: the others would
+only drop it, and waking their switches for that is most of the lab's work. No carrier ever changes.
 """
 
 import select
@@ -46,14 +47,16 @@ class Medium:
         run("nft", "-f", "-", stdin=RULES)
 
     def add_radio(self, platform: int, namespace: str, name: str) -> None:
-        end = antenna(platform)
+        end, address = antenna(platform), f"02:ff:00:00:00:{platform:02x}"
+        radio = f"name {name} address {address} mtu {MTU} netns {namespace}"
         script = f"""
-            link add {end} mtu {MTU} type veth peer name {name} mtu {MTU} netns {namespace}
+            link add {end} mtu {MTU} type veth peer {radio}
             link set {end} master air
             link set {end} type bridge_slave learning off
             link set {end} up
         """
         run("ip", "-batch", "-", stdin=script.strip())
+        run("bridge", "fdb", "add", address, "dev", end, "master", "static")
 
     def carry(self, links: Iterable[Link]) -> None:
         """Makes these the only links, in one transaction."""
