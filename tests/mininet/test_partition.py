@@ -1,9 +1,11 @@
 """A ring of five switches, from which s1 is cut off with its node and its two hosts."""
 
+import subprocess
+
 import pytest
 
 from checks import Ping, assert_broadcasts_arrive_once, forget_paths, unanswered_pings
-from lab import ovs
+from lab import namespaces, ovs
 from lab.system import require, wait_for
 
 pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag")]
@@ -11,6 +13,16 @@ pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag")]
 # At least 3 s of pings, which outlasts the audit that comes 2 s after a takeover.
 REPLIES_PAST_THE_AUDIT = 300
 PATH_FLOWS = "cookie=0x676c616702000000/0xffffffffff000000"
+
+
+def watch_deletions(switch):
+    """Returns a function that lists the flows deleted since. A rewritten flow is not among them."""
+    file = namespaces.SCRATCH / f"{switch}.events"
+    with file.open("w") as output:
+        command = ["ovs-ofctl", "monitor", switch, "watch:!add,!modify"]
+        subprocess.Popen(command, stdout=output, stderr=output)
+    wait_for("the monitor to start", lambda: "event=" in file.read_text())
+    return lambda: [line for line in file.read_text().splitlines() if "event=DELETED" in line]
 
 
 def require_a_master_on_each_side(fleet):
@@ -47,21 +59,26 @@ def test_each_side_forwards_and_healing_clears_no_flow(start_fleet, attach, cut_
             forget_paths(fleet, side)
             assert unanswered_pings(side) == []
             assert_broadcasts_arrive_once(side)
-        # Healing gives h2 and h5 another way, through s1, which must not disturb their flow.
+        # Healing gives h2 and h5 a shorter way, through s1, to which their flow must move unharmed.
         pings = [Ping(h1, h6), Ping(h2, h5)]
         pings[1].await_replies()
-        tables = [ovs.FlowSnapshot(switch) for switch in fleet.switches]
         paths = [ovs.FlowSnapshot(switch, PATH_FLOWS) for switch in fleet.switches]
         assert all(snapshot.ages for snapshot in paths)
+        deletions = [watch_deletions(switch) for switch in fleet.switches]
 
     fleet.settle()
+    moved = [f"dl_src={a.MAC()},dl_dst={b.MAC()}" for a, b in [(h2, h5), (h5, h2)]]
+    wait_for("the flow to move", lambda: all(ovs.FlowSnapshot("s1", it).ages for it in moved))
     pings[0].await_replies(REPLIES_PAST_THE_AUDIT)
-    assert [flow for snapshot in paths for flow in snapshot.cleared()] == []
-    # A new master overwrites the table miss and the probes' flow, so their ages say nothing.
-    for table in tables:
-        assert table.ages.keys() <= ovs.FlowSnapshot(table.switch).ages.keys()
+    assert [flow for deleted in deletions for flow in deleted()] == []
+    rewritten = [flow for snapshot in paths for flow in snapshot.cleared()]
+    assert [flow for flow in rewritten if not any(match in flow for match in moved)] == []
     for ping in pings:
         replies = ping.replies()
         assert sorted(replies) == list(range(1, len(replies) + 1))
     assert unanswered_pings(hosts) == []
     assert_broadcasts_arrive_once(hosts)
+
+    # The watch itself must be able to fail.
+    ovs.ofctl("del-flows", "s1", moved[0])
+    wait_for("a deletion to be seen", lambda: bool(deletions[0]()))
