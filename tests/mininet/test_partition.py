@@ -19,7 +19,7 @@ def watch_deletions(switch):
     """Returns a function that lists the flows deleted since. A rewritten flow is not among them."""
     file = namespaces.SCRATCH / f"{switch}.events"
     with file.open("w") as output:
-        command = ["ovs-ofctl", "monitor", switch, "watch:!add,!modify"]
+        command = ["ovs-ofctl", "-O", "OpenFlow14", "monitor", switch, "watch:!add,!modify"]
         subprocess.Popen(command, stdout=output, stderr=output)
     wait_for("the monitor to start", lambda: "event=" in file.read_text())
     return lambda: [line for line in file.read_text().splitlines() if "event=DELETED" in line]
