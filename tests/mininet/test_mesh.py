@@ -1,5 +1,6 @@
 """Platforms on one radio medium, with no management network."""
 
+import time
 from itertools import permutations
 
 import pytest
@@ -85,19 +86,41 @@ def test_the_medium_carries_a_frame_to_all_in_range_and_no_further(build_mesh):
     assert sorted(heard) == [(1, answer), (2, call), (3, answer)]
 
 
+def test_a_long_link_delays_each_frame(build_mesh):
+    from lab.wire import Wire
+
+    mesh = build_mesh(LINE)
+    mesh.medium.lengthen([(1, 2)], round_trip=0.2)
+    far, sender, near = (Wire("wlan0", it.namespace) for it in mesh.platforms.values())
+    frame = bytes.fromhex("020000000001 020000000002 81000001 88b5") + bytes(50)
+    heard = {far: [], near: []}
+
+    def both_have_heard():
+        for radio, times in heard.items():
+            times.extend(at for at, arrived in radio.receive() if arrived == frame)
+        return all(heard.values())
+
+    sent_at = time.time()
+    sender.socket.send(frame)
+    wait_for("the frame", both_have_heard)
+
+    assert (len(heard[far]), len(heard[near])) == (1, 1)
+    assert heard[near][0] < heard[far][0] >= sent_at + 0.1
+
+
 @pytest.mark.parametrize("vlan_limit", [2, 1])
 def test_frames_stay_on_their_vlan(build_mesh, vlan_limit):
     from lab.tap import BROADCAST
 
     mesh = build_mesh([*LINE, (2, 4), (3, 4)])
-    for platform in mesh.platforms.values():
-        if vlan_limit == 1:
+    if vlan_limit == 1:
+        for platform in mesh.platforms.values():
             platform.ovs.vsctl("remove", "Open_vSwitch", ".", "other_config", "vlan-limit")
     mesh.start()
     (master,) = mesh.settle()
     listeners = Listeners(mesh)
     caller, shared = "02:00:00:00:01:01", "02:00:00:00:01:02"
-    # The VLANs have the numbers of platforms, which a next hop's tag might be mistaken for.
+    # Untagged comes first: a switch's cache must not take the tagged frames for it.
     homes = {0: 3, 2: 4, 3: 2, 4: 3}
     for vlan, home in homes.items():
         listeners.taps[home].send(shared, BROADCAST, b"here", vlan)

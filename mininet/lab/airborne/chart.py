@@ -57,7 +57,7 @@ def _draw_outages(panel: Axes, report: FlightReport) -> None:
     running = [_or_blank(loss.running_outage_ms) for loss in report.losses]
     panel.plot(times, new, "o", label="new flows")
     panel.plot(times, running, "x", label="running flows that crossed")
-    panel.axhline(OUTAGE_TARGET_MS, color="C3", linewidth=1, label="target")
+    panel.axhline(OUTAGE_TARGET_MS, color="C3", linewidth=1, label="target on a ring")
     panel.set(ylabel="outage, ms", ylim=(0, 1.1 * panel.get_ylim()[1]))
     panel.legend(ncols=3, fontsize=8, loc="lower center")
 
