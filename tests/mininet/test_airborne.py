@@ -44,6 +44,15 @@ def test_platforms_follow_a_trace_and_the_flight_is_drawn(greylag, tmp_path):
     assert "Tmax, ms" in ElementTree.parse(chart).getroot().itertext()
 
 
+def test_a_flight_in_which_nobody_is_in_range_does_not_pass(greylag, tmp_path):
+    flight = ["--nodes", "3", "--range", "1m", "--duration", "1", "--lose-every", "0"]
+    command = [AIRBORNE, *flight, "--binary", greylag]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+
+    assert done.returncode == 1
+    assert "BROKEN: no flow ever had a path" in done.stdout
+
+
 def test_a_roaming_host_is_reached_whether_or_not_its_old_port_goes_down(greylag):
     report = airborne(greylag, "roam", "--ring", "4", "--rounds", "1")
 

@@ -173,6 +173,8 @@ class Flight:
                 for span in spans[pair]:
                     gap_ms = 1e3 * stream.longest_gap_within(*span)
                     report.longest_gap_ms = max(report.longest_gap_ms, gap_ms)
+        if not report.running.sent:
+            report.broken.append("no flow ever had a path, so nothing was shown: try more --range")
         if report.duplicates:
             report.broken.append(f"{report.duplicates} packets arrived twice")
 

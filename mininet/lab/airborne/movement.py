@@ -2,10 +2,11 @@
 
 import json
 import math
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.system import run
+from lab.system import LabError
 
 Link = tuple[int, int]
 
@@ -21,7 +22,12 @@ class Step:
 
 
 def simulated(binary: Path, arguments: list[str]) -> list[Step]:
-    lines = run(binary, "sim", *arguments, "--print-links").splitlines()
+    command = [str(binary), "sim", *arguments, "--print-links"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != 0:
+        complaint = done.stderr.removeprefix("error: ").partition("\n\n")[0].strip()
+        raise LabError(complaint or f"{binary} exited with status {done.returncode}")
+    lines = done.stdout.splitlines()
     return [
         Step(step["at_s"], step["positions"], {(a, b): delay for a, b, delay in step["links"]})
         for step in map(json.loads, lines)
