@@ -1,6 +1,6 @@
 //! Moving masters on purpose: to relieve an overload, to follow the network, or on request.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use tracing::info;
@@ -9,6 +9,7 @@ use super::Cluster;
 use super::electorate::unfit;
 use super::merge::HEADROOM;
 use super::profile::Profile;
+use super::reigning::Reigning;
 use super::role::Role;
 use super::settings::Lead;
 use super::standing::{Reign, number};
@@ -32,6 +33,8 @@ const CLEAR_GAIN: f64 = 0.8;
 /// A smaller gain in Tmax, in milliseconds, may be noise.
 const CLEAR_DELAY: f64 = 1.0;
 const MOST_HEIRS: usize = 4;
+/// Two nodes may be placed so alike that noise decides, and each new heir dials every switch.
+const HEIR_LIFE: Duration = Duration::from_secs(10);
 
 /// Why a node cannot be handed the domain.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -82,6 +85,8 @@ pub struct Planner {
     misplaced: u32,
     /// The node that the last review found better.
     better: Option<NodeId>,
+    /// When each was last expected to succeed this master.
+    heirs: BTreeMap<NodeId, Instant>,
 }
 
 impl Planner {
@@ -92,6 +97,7 @@ impl Planner {
             overloaded: 0,
             misplaced: 0,
             better: None,
+            heirs: BTreeMap::new(),
         }
     }
 
@@ -144,11 +150,18 @@ impl Cluster {
         let domains = self
             .election
             .run(&self.directory.graph(Some(self.id), survives));
-        let heirs = domains
-            .iter()
-            .map(|it| it.master)
-            .take(MOST_HEIRS)
-            .collect();
+        let Role::Master(Reigning { planner, .. }) = &mut self.role else {
+            return;
+        };
+        planner
+            .heirs
+            .retain(|id, named_at| members.contains(id) && now < *named_at + HEIR_LIFE);
+        planner
+            .heirs
+            .extend(domains.iter().map(|it| (it.master, now)));
+        let mut heirs: Vec<_> = planner.heirs.keys().copied().collect();
+        heirs.sort_by_key(|id| std::cmp::Reverse(planner.heirs[id]));
+        let heirs = heirs.into_iter().take(MOST_HEIRS).collect();
         if self.profile.heirs != heirs {
             self.profile.heirs = heirs;
             self.profile_changed(now);
