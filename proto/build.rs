@@ -2,7 +2,7 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let schemas = protox::compile(["peer.proto", "store.proto"], ["proto"])?;
+    let schemas = protox::compile(["peer.proto", "station.proto", "store.proto"], ["proto"])?;
     prost_build::compile_fds(schemas)?;
     Ok(())
 }

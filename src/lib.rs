@@ -10,5 +10,6 @@ pub mod election;
 pub mod forwarding;
 pub mod lab;
 pub mod node;
+pub mod station;
 pub mod switch;
 pub mod wire;

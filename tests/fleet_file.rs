@@ -91,6 +91,7 @@ fn every_key_is_read() {
         interfaces: Vec::new(),
         radios: Vec::new(),
         routes: true,
+        station: None,
     };
     assert_eq!(fleet.node(NodeId(1)), Some(&expected));
 }

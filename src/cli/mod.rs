@@ -7,7 +7,9 @@ mod experiment;
 mod handover;
 mod init;
 mod run;
+mod run_as;
 mod sim;
+mod station;
 mod status;
 
 use std::io::{self, Write};
@@ -33,6 +35,8 @@ enum Command {
     Status(status::Args),
     /// Move the master to another node, without a gap
     Handover(handover::Args),
+    /// Show and drive a ground station's hot-standby pair
+    Station(station::Args),
     /// Break a fleet's master under traffic, on emulated switches, and time the failover
     Drill(drill::Args),
     /// Print a fleet file to start from
@@ -45,6 +49,8 @@ enum Command {
     Experiment(experiment::Args),
     /// Simulate a fleet on a virtual clock, and check its promises
     Sim(Box<sim::Args>),
+    #[command(hide = true)]
+    RunAs(run_as::Args),
 }
 
 impl Command {
@@ -53,6 +59,8 @@ impl Command {
             Self::Run(args) => run::run(&args),
             Self::Status(args) => status::run(&args),
             Self::Handover(args) => handover::run(&args),
+            Self::Station(args) => station::run(&args),
+            Self::RunAs(args) => run_as::run(&args),
             Self::Drill(args) => drill::run(&args),
             Self::Init(args) => init::run(&args),
             Self::Check(args) => check::run(&args),

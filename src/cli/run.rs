@@ -30,7 +30,8 @@ pub struct Args {
     /// Where status and metrics are served [default: the node's `http`, or 127.0.0.1:9653]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     http: Option<SocketAddr>,
-    /// A folder that keeps hosts, links and loads across a restart of the whole fleet
+    /// A folder that keeps hosts, links and loads across a restart of the whole fleet, and a
+    /// station's journal and databases [default on a station: /var/lib/greylag]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// The drill or test that started this node, which it must not outlive
@@ -55,7 +56,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     };
     plan.openflow = args.listen.unwrap_or(plan.openflow);
     plan.http = args.http.or(plan.http);
-    plan.state_dir.clone_from(&args.state_dir);
+    plan.state_dir = args.state_dir.clone().or(plan.state_dir);
     daemon::run(&plan)
 }
 

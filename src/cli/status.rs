@@ -63,6 +63,12 @@ fn summary(status: &Status<f64>) -> String {
     ));
     lines.push(format!("network   {links} links, {hosts} hosts"));
     lines.push(format!("capacity  {capacity} PACKET_INs a second"));
+    lines.extend(
+        status
+            .station
+            .as_ref()
+            .map(|it| format!("station   {}", it.state.name())),
+    );
     if let Some(Failover {
         from: Some(from),
         detected,

@@ -37,7 +37,7 @@ pub struct Link {
     delay: Duration,
     /// The neighbour's latest standing, and its stamp.
     heard: Option<(u64, Standing)>,
-    /// Set on the link to a follower's upstream, which carries the echoes.
+    /// Set on the links that carry echoes: to a follower's upstream, and to a station's partner.
     watched: bool,
     has_news: bool,
     greeted_at: Instant,
@@ -196,7 +196,7 @@ impl Link {
         let has_news = std::mem::take(&mut self.has_news);
         if !self.up {
             self.next_hello = now + self.backoff;
-            self.backoff = (self.backoff * 2).min(HELLO_PERIOD);
+            self.backoff = (self.backoff * 2).min(self.period()).min(HELLO_PERIOD);
         } else if let Some(unanswered) = &mut self.unanswered {
             if has_news {
                 unanswered.stamp = stamp;

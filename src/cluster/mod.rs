@@ -12,6 +12,7 @@ mod merge;
 
 mod neighbours;
 mod optimal;
+mod pair;
 mod planning;
 mod profile;
 mod reigning;
@@ -66,6 +67,7 @@ pub enum Event {
     },
     /// The app on another node sent this.
     Relayed(Vec<u8>),
+    Station(proto::StationMessage),
 }
 
 #[derive(Debug)]
@@ -82,6 +84,8 @@ pub struct Cluster {
     store: Store,
     replication: Replication,
     profile: Profile,
+    partner: Option<NodeId>,
+    station: Option<proto::StationStanding>,
     /// When to publish the profile, which has changed.
     publish_at: Option<Instant>,
     /// Records written here, and when to send them.
@@ -112,6 +116,8 @@ impl Cluster {
                 capacity: settings.capacity,
                 ..Profile::default()
             },
+            partner: settings.partner,
+            station: None,
             publish_at: None,
             unsent: None,
             events: VecDeque::new(),
@@ -260,7 +266,7 @@ impl Cluster {
         self.step_role(now);
 
         let standing = self.standing(now);
-        self.neighbours.watch(standing.upstream);
+        self.neighbours.watch([standing.upstream, self.partner]);
         self.neighbours.greet(now, standing);
         if std::mem::take(&mut self.has_new_beat) {
             self.pass_beat_down(now, standing);

@@ -36,6 +36,8 @@ pub struct Profile {
     pub leaving: bool,
     /// The nodes that a master expects to succeed it.
     pub heirs: BTreeSet<NodeId>,
+    /// Present on the machine that leads a ground station.
+    pub station: Option<proto::StationLead>,
 }
 
 impl Profile {
@@ -69,6 +71,8 @@ impl Profile {
                 .map(|it| it.to_string())
                 .unwrap_or_default(),
             in_mesh: self.peer.is_in_mesh,
+            is_station: self.peer.is_station,
+            station: self.station.clone(),
             radios: self.peer.radios.clone(),
         };
         record.encode_to_vec()
@@ -89,6 +93,7 @@ impl Profile {
                 lead: *[Lead::Never, Lead::Auto, Lead::Prefer].get(record.lead as usize)?,
                 address: record.address.parse().ok(),
                 is_in_mesh: record.in_mesh,
+                is_station: record.is_station,
             },
             capacity: record.capacity,
             links: record.links.into_iter().filter_map(link).collect(),
@@ -101,6 +106,7 @@ impl Profile {
             },
             leaving: record.leaving,
             heirs: node_ids(&record.heirs),
+            station: record.station,
         })
     }
 }

@@ -79,6 +79,7 @@ impl Cluster {
         Standing {
             digest: self.store.digest(),
             profiles_digest: self.store.profiles_digest(),
+            station: self.station,
             ..standing
         }
     }
@@ -167,7 +168,7 @@ impl Cluster {
                 self.lose(now, reason);
             } else if following.search_is_due(now) {
                 self.events.push_back(Event::Doubt);
-                self.neighbours.up_mut().for_each(|link| link.ask(now));
+                self.ask_neighbours(now);
             }
         }
         self.step_election(now);

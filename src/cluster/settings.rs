@@ -16,6 +16,8 @@ pub struct Settings {
     pub fleet: BTreeMap<NodeId, Peer>,
     /// The nodes that this one sends hellos to, besides those that hail it.
     pub neighbours: BTreeSet<NodeId>,
+    /// The other machine of its ground station, which is watched as closely as a master.
+    pub partner: Option<NodeId>,
     /// C(v), in PACKET_INs a second.
     pub capacity: f64,
     pub election: Election,
@@ -33,6 +35,7 @@ impl Settings {
             id,
             fleet: BTreeMap::from([(id, Peer::default())]),
             neighbours: BTreeSet::new(),
+            partner: None,
             capacity: f64::from(u32::MAX),
             election: Election::default(),
             timing: Timing::DEFAULT,
@@ -60,6 +63,7 @@ pub struct Peer {
     pub address: Option<IpAddr>,
     /// Whether it finds its neighbours by itself.
     pub is_in_mesh: bool,
+    pub is_station: bool,
 }
 
 /// How willing a node is to be master.

@@ -180,6 +180,7 @@ impl Cluster {
             return Some(());
         }
         match relay.content? {
+            Content::Station(message) => self.events.push_back(Event::Station(message)),
             Content::Payload(payload) => self.events.push_back(Event::Relayed(payload)),
             // The node that asked has checked already, and sees whether it happens.
             Content::Handover(heir) if matches!(self.role, Role::Master(_)) => {

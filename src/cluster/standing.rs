@@ -30,6 +30,7 @@ pub struct Standing {
     pub gone: bool,
     pub digest: u64,
     pub profiles_digest: u64,
+    pub station: Option<proto::StationStanding>,
 }
 
 impl Standing {
@@ -106,6 +107,7 @@ impl From<Standing> for proto::Standing {
             gone: standing.gone,
             digest: standing.digest,
             profiles_digest: standing.profiles_digest,
+            station: standing.station,
         }
     }
 }
@@ -124,6 +126,7 @@ impl From<proto::Standing> for Standing {
             gone: wire.gone,
             digest: wire.digest,
             profiles_digest: wire.profiles_digest,
+            station: wire.station,
         }
     }
 }

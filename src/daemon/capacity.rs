@@ -30,7 +30,7 @@ pub fn measure() -> anyhow::Result<f64> {
 
 fn time_batches() -> anyhow::Result<Vec<Duration>> {
     let mut now = Instant::now();
-    let mut node = Node::new(now, &Settings::alone(0));
+    let mut node = Node::new(now, &Settings::alone(0), None);
     let id = node.connected(now, String::new());
     node.receive(now, id, &encode(Message::Hello(Hello::BARE), 0)?);
     // Virtual time, in which the node takes the switch and finds that its ports lead to hosts.

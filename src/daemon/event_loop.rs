@@ -13,11 +13,15 @@ use super::metrics::Histograms;
 use super::peer_sockets::PeerSockets;
 use super::routes::Table;
 use super::socket::Source;
+use super::station::Controls;
 use super::switch_sockets::SwitchSockets;
 use crate::node::{ConnectionId, Node, Output};
+use crate::station::Station;
 
 /// Switches are read for this long, and then peers and timers have their turn.
 const SWITCH_TURN: Duration = Duration::from_millis(1);
+
+const HAS_CONTROLS: &str = "a node that is a station is given its controls";
 
 type Job = Box<dyn FnOnce(Instant, &mut Node, &Histograms) + Send>;
 
@@ -35,11 +39,28 @@ impl Handle {
         job: impl FnOnce(Instant, &mut Node, &Histograms) -> T + Send + 'static,
     ) -> Option<T> {
         let (sender, answer) = oneshot::channel();
-        let job: Job =
-            Box::new(|now, node, histograms| _ = sender.send(job(now, node, histograms)));
-        self.jobs.send(job).ok()?;
-        self.waker.wake().ok()?;
+        self.send(Box::new(|now, node, histograms| {
+            _ = sender.send(job(now, node, histograms))
+        }))?;
         answer.await.ok()
+    }
+
+    /// The same, without waiting for it.
+    pub fn tell(&self, job: impl FnOnce(Instant, &mut Node) + Send + 'static) -> Option<()> {
+        self.send(Box::new(|now, node, _| job(now, node)))
+    }
+
+    pub async fn tell_station(
+        &self,
+        change: impl FnOnce(&mut Station) + Send + 'static,
+    ) -> Option<()> {
+        self.ask(|now, node, _| node.with_station(now, change))
+            .await
+    }
+
+    fn send(&self, job: Job) -> Option<()> {
+        self.jobs.send(job).ok()?;
+        self.waker.wake().ok()
     }
 }
 
@@ -48,6 +69,7 @@ pub struct EventLoop {
     poll: Poll,
     switches: SwitchSockets,
     peers: Option<PeerSockets>,
+    station: Option<Controls>,
     jobs: mpsc::Receiver<Job>,
     histograms: Histograms,
     is_done: bool,
@@ -58,6 +80,7 @@ impl EventLoop {
         node: Node,
         plan: &Plan,
         routes: watch::Sender<Table>,
+        mut station: Option<Controls>,
     ) -> anyhow::Result<(Self, Handle)> {
         let poll = Poll::new()?;
         let registry = poll.registry();
@@ -67,8 +90,13 @@ impl EventLoop {
             waker: Arc::new(Waker::new(registry, Source::Waker.into())?),
         };
         let peers = |address| PeerSockets::new(address, plan, routes, registry);
+        station
+            .as_mut()
+            .map(|it| it.register(registry))
+            .transpose()?;
         let event_loop = Self {
             node,
+            station,
             switches: SwitchSockets::new(plan, registry)?,
             peers: plan.peer.map(peers).transpose()?,
             poll,
@@ -84,6 +112,7 @@ impl EventLoop {
         let mut events = Events::with_capacity(1024);
         while !self.is_done {
             let has_backlog = self.switches.has_readable()
+                || self.station.as_ref().is_some_and(Controls::has_readable)
                 || self.peers.as_ref().is_some_and(PeerSockets::has_readable);
             let timeout = match has_backlog {
                 true => Duration::ZERO,
@@ -118,6 +147,13 @@ impl EventLoop {
         }
         if let Some(peers) = &mut self.peers {
             peers.read(now, node, registry);
+        }
+        if let Some(station) = &mut self.station {
+            station.read_adverts(
+                now,
+                node,
+                events.iter().any(|it| it.token() == Source::Adverts.into()),
+            );
         }
         self.switches.accept(now, node, registry);
         self.carry_out(now);
@@ -158,6 +194,14 @@ impl EventLoop {
                     peers.transmit(now, node, registry, message);
                 }
                 Output::FailedOver(outage) => self.histograms.failover.observe(outage, 1),
+                Output::Station(output) => {
+                    self.station.as_mut().expect(HAS_CONTROLS).carry_out(output)
+                }
+                Output::Journal(from, content) => self
+                    .station
+                    .as_ref()
+                    .expect(HAS_CONTROLS)
+                    .take_report(from, content),
                 Output::Exit => self.is_done = true,
             }
         }

@@ -1,12 +1,13 @@
 //! Prometheus metrics. The node only counts; they are put together at each scrape, so a packet
 //! costs no look-up and a departed switch's series go away.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use prometheus::TextEncoder;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
-use crate::node::{NodeRole, Status, SwitchStatus};
+use crate::node::{NodeRole, StationStatus, Status, SwitchStatus};
+use crate::station::State;
 
 const FLOW_SETUP_BOUNDS: &[f64] = &[
     2.5e-6, 5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.1, 1.0,
@@ -80,6 +81,7 @@ pub fn render(status: &Status, histograms: &Histograms) -> String {
         status.switches.iter().map(labelled).collect()
     };
     let mastered = status.switches.iter().filter(|switch| switch.role == "master");
+    let of_station = |metric: fn(&StationStatus<Instant>) -> f64| status.station.iter().map(|it| gauge(metric(it))).collect();
     let families = [
         ("flow_setup_seconds", HISTOGRAM, "From a PACKET_IN being readable to its answer being written.", vec![histograms.flow_setup.metric()]),
         ("failover_seconds", HISTOGRAM, "From the old master's last sign of life to the last switch claimed, on the winner.", vec![histograms.failover.metric()]),
@@ -98,6 +100,12 @@ pub fn render(status: &Status, histograms: &Histograms) -> String {
         ("switch_errors_total", COUNTER, "OpenFlow errors from switches.", vec![counter(counters.switch_errors)]),
         ("connections_refused_total", COUNTER, "OpenFlow connections closed for a fault of theirs.", vec![counter(counters.connections_refused)]),
         ("peer_messages_rejected_total", COUNTER, "Peer messages that were unsigned, misaddressed or seen before.", vec![counter(counters.peer_messages_rejected)]),
+        ("reports_waiting", GAUGE, "Reports that the ground station has yet to acknowledge.", vec![gauge(status.reports_waiting as f64)]),
+        ("reports_dropped_total", COUNTER, "Reports dropped because too many were waiting.", vec![counter(counters.reports_dropped)]),
+        ("station_active", GAUGE, "1 on a station's machine that is active, and otherwise 0.", of_station(|it| f64::from(it.state == State::Active))),
+        ("station_standby", GAUGE, "1 on a station's machine that is standby, and otherwise 0.", of_station(|it| f64::from(it.state == State::Standby))),
+        ("journal_entries", GAUGE, "Entries in this machine's journal.", of_station(|it| it.entries as f64)),
+        ("journal_single_copy_entries", GAUGE, "Those that the partner's journal lacks.", of_station(|it| it.single_copy as f64)),
     ];
     let families = families.into_iter().filter(|(.., metrics)| !metrics.is_empty());
     let text = TextEncoder.encode_to_string(&families.map(family).collect::<Vec<_>>());

@@ -17,6 +17,7 @@ mod routes;
 mod side_thread;
 mod socket;
 mod state;
+pub mod station;
 mod switch_sockets;
 
 use std::time::Instant;
@@ -28,6 +29,7 @@ use tokio::sync::watch;
 use tracing::info;
 
 use self::event_loop::EventLoop;
+use self::http::Api;
 use self::routes::Routing;
 use self::state::StateDir;
 use crate::node::Node;
@@ -38,16 +40,26 @@ pub fn run(plan: &Plan) -> anyhow::Result<()> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
 
-    let now = Instant::now();
-    let mut node = Node::new(now, &plan.settings);
     let state = plan.state_dir.as_deref().map(StateDir::open).transpose()?;
+    let station = plan.station.as_ref().zip(plan.state_dir.as_deref());
+    let journal = station.map(|(_, folder)| folder.join(station::journal::FILE));
+    let (id, key) = (plan.settings.id, &plan.settings.key);
+    let (settings, controls, parts) = match station
+        .map(|(it, folder)| station::open(it, id, key, folder))
+        .transpose()?
+    {
+        Some((settings, controls, parts)) => (Some(settings), Some(controls), Some(parts)),
+        None => (None, None, None),
+    };
+    let now = Instant::now();
+    let mut node = Node::new(now, &plan.settings, settings);
     if let Some(state) = &state {
         node.restore(now, state.load()?);
     }
     let (routes, wanted) = watch::channel(Default::default());
-    let (event_loop, handle) = EventLoop::new(node, plan, routes)?;
+    let (event_loop, handle) = EventLoop::new(node, plan, routes, controls)?;
     let http = plan.http.map(|address| {
-        let listener = socket::listen(address);
+        let listener = socket::listen(address, plan.is_vip(address));
         listener.with_context(|| format!("cannot listen for HTTP on {address}"))
     });
     let routing = plan
@@ -60,10 +72,17 @@ pub fn run(plan: &Plan) -> anyhow::Result<()> {
             wanted,
             timing: plan.settings.timing,
         });
-    side_thread::spawn(handle, http.transpose()?, state.clone(), routing)?;
+    let side = side_thread::runtime()?;
+    let api = Api {
+        node: handle.clone(),
+        journal,
+    };
+    side_thread::fill(&side, api, http.transpose()?, state.clone(), routing)?;
+    parts.map(|it| it.start(&handle, &side)).transpose()?;
+    side_thread::run("side", side)?;
 
     interfaces::warn_of_small_mtus(&plan.settings.own().radios);
-    let (id, capacity) = (plan.settings.id, plan.settings.capacity);
+    let capacity = plan.settings.capacity;
     let http = plan.http.map(tracing::field::display);
     info!(openflow = %plan.openflow, http, capacity, "node {id} started");
     let node = event_loop.run()?;

@@ -76,7 +76,7 @@ impl PeerSockets {
             table,
             datagrams,
             has_datagrams: false,
-            acceptor: Acceptor::new(address, registry, Source::PeerListener)
+            acceptor: Acceptor::new(address, plan, registry, Source::PeerListener)
                 .with_context(failure)?,
             outgoing: (plan.neighbours.iter())
                 .map(|(&id, &at)| (id, Outgoing::new(at)))
@@ -112,7 +112,7 @@ impl PeerSockets {
                     outgoing.fail(now, node, registry, id, &error);
                 }
             }
-            Source::Waker | Source::SwitchListener | Source::Switch(_) => {}
+            Source::Waker | Source::Adverts | Source::SwitchListener | Source::Switch(_) => {}
         }
     }
 

@@ -8,6 +8,7 @@ use anyhow::Context;
 
 use super::capacity;
 use super::fleet::{Capacity, Fleet};
+use super::station::StationPlan;
 use crate::election::NodeId;
 use crate::node::{Peer, Settings, Timing};
 
@@ -15,6 +16,9 @@ use crate::wire::peer::Key;
 
 pub const DEFAULT_OPENFLOW: SocketAddr = loopback(6653);
 pub const DEFAULT_HTTP: SocketAddr = loopback(9653);
+
+/// A station must keep its journal somewhere.
+const STATION_STATE_DIR: &str = "/var/lib/greylag";
 
 const fn loopback(port: u16) -> SocketAddr {
     SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, port))
@@ -31,6 +35,7 @@ pub struct Plan {
     pub interfaces: Vec<String>,
     /// Whether to install routes across a mesh.
     pub routes: bool,
+    pub station: Option<StationPlan>,
     pub state_dir: Option<PathBuf>,
 }
 
@@ -52,8 +57,16 @@ impl Plan {
             neighbours: BTreeMap::new(),
             interfaces: Vec::new(),
             routes: false,
+            station: None,
             state_dir: None,
         })
+    }
+
+    /// The virtual address can be listened on although the other machine has it.
+    pub fn is_vip(&self, address: SocketAddr) -> bool {
+        self.station
+            .as_ref()
+            .is_some_and(|it| address.ip() == it.config.vip)
     }
 
     pub fn of(fleet: &Fleet, id: NodeId) -> anyhow::Result<Self> {
@@ -74,8 +87,14 @@ impl Plan {
                 lead: node.lead,
                 address: Some(node.peer.ip()),
                 is_in_mesh: !node.interfaces.is_empty(),
+                is_station: node.station.is_some(),
             };
             (node.id, peer)
+        });
+        let partner = own.station.as_ref().and_then(|it| fleet.node(it.partner?));
+        let station = own.station.clone().map(|config| StationPlan {
+            config,
+            partner: partner.and_then(|it| Some((it.peer.ip(), it.station.clone()?))),
         });
         let addresses = nodes().filter(|node| neighbours.contains(&node.id));
         Ok(Self {
@@ -85,9 +104,11 @@ impl Plan {
             neighbours: addresses.map(|node| (node.id, node.peer)).collect(),
             interfaces: own.interfaces.clone(),
             routes: own.routes && !own.interfaces.is_empty(),
-            state_dir: None,
+            state_dir: station.as_ref().map(|_| STATION_STATE_DIR.into()),
+            station,
             settings: Settings {
                 id,
+                partner: partner.map(|it| it.id),
                 fleet: peers.collect(),
                 neighbours,
                 capacity: match own.capacity {

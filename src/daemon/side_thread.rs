@@ -2,30 +2,44 @@
 
 use std::time::Duration;
 
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
 use tracing::error;
 
 use super::event_loop::Handle;
-use super::http;
+use super::http::{self, Api};
 use super::routes::{Router, Routing};
 use super::state::StateDir;
 
 const SAVE_PERIOD: Duration = Duration::from_secs(5);
 
-pub fn spawn(
-    node: Handle,
+pub fn runtime() -> std::io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+}
+
+/// Gives a runtime a thread, for as long as the process lasts.
+pub fn run(name: &str, runtime: Runtime) -> std::io::Result<()> {
+    let thread = std::thread::Builder::new().name(name.into());
+    thread
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))
+        .map(drop)
+}
+
+pub fn fill(
+    runtime: &Runtime,
+    api: Api,
     http: Option<std::net::TcpListener>,
     state: Option<StateDir>,
     routing: Option<Routing>,
 ) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let node = api.node.clone();
     if let Some(routing) = routing {
         runtime.spawn(runtime.block_on(Router::new(routing.own))?.follow(routing));
     }
-    let context = runtime.enter();
+    let _context = runtime.enter();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signals, node) = (signal(kind)?, node.clone());
         tokio::spawn(async move {
@@ -37,14 +51,11 @@ pub fn spawn(
     drop(signal(SignalKind::hangup())?);
     if let Some(listener) = http {
         let listener = tokio::net::TcpListener::from_std(listener)?;
-        tokio::spawn(http::serve(listener, node.clone()));
+        tokio::spawn(http::serve(listener, api));
     }
     if let Some(state) = state {
         tokio::spawn(keep_saving(node, state));
     }
-    drop(context);
-    let thread = std::thread::Builder::new().name("side".into());
-    thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
     Ok(())
 }
 

@@ -7,6 +7,8 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Registry, Token};
 use socket2::{Domain, Socket, Type};
 
+use super::Plan;
+
 /// What an event is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -17,6 +19,7 @@ pub enum Source {
     PeerListener,
     FromPeer(usize),
     ToPeer(u16),
+    Adverts,
 }
 
 const KIND_BITS: u32 = 3;
@@ -31,6 +34,7 @@ impl From<Source> for Token {
             Source::PeerListener => (4, 0),
             Source::FromPeer(index) => (5, index),
             Source::ToPeer(id) => (6, id.into()),
+            Source::Adverts => (7, 0),
         };
         Self(index << KIND_BITS | kind)
     }
@@ -46,16 +50,18 @@ impl From<Token> for Source {
             4 => Self::PeerListener,
             5 => Self::FromPeer(index),
             6 => Self::ToPeer(index as u16),
+            7 => Self::Adverts,
             _ => Self::Waker,
         }
     }
 }
 
 /// A non-blocking listener, with room for all of a large network's switches to connect at once.
-pub fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+pub fn listen(address: SocketAddr, may_be_absent: bool) -> io::Result<std::net::TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
+    socket.set_freebind_v4(may_be_absent)?;
     socket.bind(&address.into())?;
     socket.listen(4096)?;
     Ok(socket.into())
@@ -68,8 +74,13 @@ pub struct Acceptor {
 }
 
 impl Acceptor {
-    pub fn new(address: SocketAddr, registry: &Registry, source: Source) -> io::Result<Self> {
-        let mut listener = TcpListener::from_std(listen(address)?);
+    pub fn new(
+        address: SocketAddr,
+        plan: &Plan,
+        registry: &Registry,
+        source: Source,
+    ) -> io::Result<Self> {
+        let mut listener = TcpListener::from_std(listen(address, plan.is_vip(address))?);
         registry.register(&mut listener, source.into(), Interest::READABLE)?;
         Ok(Self {
             listener,

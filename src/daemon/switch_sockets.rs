@@ -43,7 +43,7 @@ pub struct SwitchSockets {
 
 impl SwitchSockets {
     pub fn new(plan: &Plan, registry: &Registry) -> anyhow::Result<Self> {
-        let acceptor = Acceptor::new(plan.openflow, registry, Source::SwitchListener);
+        let acceptor = Acceptor::new(plan.openflow, plan, registry, Source::SwitchListener);
         Ok(Self {
             acceptor: acceptor
                 .with_context(|| format!("cannot listen for switches on {}", plan.openflow))?,

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
 
@@ -102,6 +104,9 @@ pub trait Context {
 
     /// Sends bytes to the app on another node. They arrive at most once.
     fn tell(&mut self, node: u16, bytes: Vec<u8>);
+
+    /// Adds to the ground station's journal, if there is one. `what` gives a subject and an object.
+    fn report(&mut self, kind: &str, what: &dyn Fn() -> (String, Value));
 
     /// Whether this node is a master, rather than only serving switches until one takes them.
     fn is_master(&self) -> bool;

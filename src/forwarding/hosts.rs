@@ -1,6 +1,7 @@
 //! Where each host is.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 
 use foldhash::fast::FixedState;
 
@@ -23,6 +24,15 @@ impl Host {
 
     pub fn mac(self) -> Mac {
         Mac::from_u64(self.0)
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.vlan().id() {
+            Some(id) => write!(f, "{}@{id}", self.mac()),
+            None => self.mac().fmt(f),
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use tracing::{info, trace, warn};
 
 use super::app::{Context, Place, PortState};
@@ -202,6 +203,17 @@ impl Forwarding {
     pub(super) fn assert(&mut self, cx: &mut dyn Context, fact: Fact) {
         trace!(?fact, "found");
         fact.write(cx);
+        if let Fact::Host(host, place) = fact
+            && self.hosts.place(host) != place
+        {
+            let (switch, port) = (place.map(|it| it.dpid), place.map(|it| it.port.0));
+            cx.report("host", &|| {
+                (
+                    host.to_string(),
+                    json!({ "switch": switch.map(|it| it.to_string()), "port": port }),
+                )
+            });
+        }
         self.apply(cx, fact);
     }
 
@@ -287,6 +299,14 @@ impl Forwarding {
         if is_usable != was_usable && self.held.contains_key(&at.dpid) {
             let state = if is_usable { "up" } else { "down" };
             info!("the link between {at:?} and {from:?} is {state}");
+        }
+        if is_usable != was_usable && [at, from].iter().any(|it| self.held.contains_key(&it.dpid)) {
+            cx.report("link", &|| {
+                (
+                    format!("{:?}-{:?}", at.min(from), at.max(from)),
+                    json!({ "up": is_usable }),
+                )
+            });
         }
         if is_usable && !was_usable {
             self.schedule_shortcuts(cx);

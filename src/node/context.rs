@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+
 use super::Node;
+use super::reports::Reporter;
 use super::switches::{ConnectionId, Switches};
 use crate::cluster::{Cluster, Role};
 use crate::election::NodeId;
@@ -14,6 +17,7 @@ pub struct AppContext<'a> {
     now: Instant,
     switches: &'a mut Switches,
     cluster: &'a mut Cluster,
+    reporter: &'a mut Reporter,
     longest_round_trip: Duration,
 }
 
@@ -24,6 +28,7 @@ impl Node {
             now,
             switches: &mut self.switches,
             cluster: &mut self.cluster,
+            reporter: &mut self.reporter,
             longest_round_trip: self.longest_round_trip,
         };
         (&mut *self.app, context)
@@ -89,6 +94,10 @@ impl Context for AppContext<'_> {
 
     fn tell(&mut self, node: u16, bytes: Vec<u8>) {
         self.cluster.relay(self.now, NodeId(node), bytes);
+    }
+
+    fn report(&mut self, kind: &str, what: &dyn Fn() -> (String, Value)) {
+        self.reporter.report(self.now, self.cluster, kind, what);
     }
 
     fn is_master(&self) -> bool {

@@ -12,7 +12,7 @@ use super::Node;
 use super::mesh::Tie;
 use super::rivals::{Occupant, Rivals};
 use super::switches::{Connection, ConnectionId};
-use crate::cluster::{Holdings, Reason, Reign, Reigning};
+use crate::cluster::{Holdings, Reason, Reigning};
 use crate::election::NodeId;
 use crate::forwarding::Event;
 use crate::switch::{Load, claimant, next_generation};
@@ -36,6 +36,7 @@ pub struct Custody {
     /// When the switch last gave its generation id.
     read_at: Option<Instant>,
     pub occupant: Option<Occupant>,
+    pub deposed_at: Option<Instant>,
     pub next_heartbeat: Option<Instant>,
     /// Since when no master has been able to reach the switch.
     pub orphaned: Option<Instant>,
@@ -59,6 +60,9 @@ impl Node {
         dpid: Dpid,
         connection: &Connection,
     ) -> bool {
+        if self.is_pinned(dpid) {
+            return self.is_pinned_here(dpid) && self.may_claim_pinned(now, connection);
+        }
         let (Some(reigning), custody) = (self.reigning(), &connection.custody) else {
             return false;
         };
@@ -122,10 +126,12 @@ impl Node {
     }
 
     fn claim(&mut self, id: ConnectionId) {
-        if let Some(Reign { term, master }) = self.cluster.live_reign() {
-            let session = self.switches.session(id);
-            session.claim(next_generation(session.roles().generation, term, master.0));
-        }
+        let (term, node) = (
+            self.cluster.live_reign().map_or(0, |it| it.term),
+            self.cluster.id(),
+        );
+        let session = self.switches.session(id);
+        session.claim(next_generation(session.roles().generation, term, node.0));
     }
 
     /// Begins a reign's claims.
@@ -167,12 +173,21 @@ impl Node {
 
         let (rivals, is_master) = (self.rivals(), self.reigning().is_some());
         let (mut reached, mut held, mut wanted) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
-        let mut misplaced = Vec::new();
+        let (mut misplaced, mut pinned) = (Vec::new(), Vec::new());
         // A merge waits a timeout and more, so slow timings need a longer pause.
         let release_pause = RELEASE_PAUSE.max(self.cluster.timing().timeout() * 5);
         for (id, dpid, connection) in self.switches.attached() {
             let roles = connection.session.roles();
             if !connection.custody.is_reached() {
+                continue;
+            }
+            if self.is_pinned(dpid) {
+                if !roles.is_master()
+                    && !roles.is_waiting()
+                    && self.may_claim(now, &rivals, dpid, connection)
+                {
+                    pinned.push(id);
+                }
                 continue;
             }
             reached.insert(dpid);
@@ -189,6 +204,9 @@ impl Node {
         }
         for (id, since) in misplaced {
             self.switches[id].custody.misplaced = since;
+        }
+        for id in pinned {
+            self.switches.session(id).read_generation();
         }
         for (id, dpid) in wanted {
             if self.take(id) {
@@ -313,7 +331,7 @@ impl Node {
         let generation = connection.session.roles().generation.0;
         debug!(generation, "claimed switch {dpid}");
         self.set_serving(now, id, dpid, true);
-        if self.reigning().is_none() {
+        if self.reigning().is_none() && !self.is_pinned_here(dpid) {
             // The claim was on its way when this node gave way.
             self.give_up_switches(now);
         }
@@ -331,7 +349,8 @@ impl Node {
             custody.outside_takeovers = custody.outside_takeovers.saturating_add(1);
             warn!("a controller outside the fleet took switch {dpid}; leaving it for {hold:?}");
         }
-        custody.occupant = Some(Occupant::by_force(node, now + hold));
+        (custody.occupant, custody.deposed_at) =
+            (Some(Occupant::by_force(node, now + hold)), Some(now));
 
         let was_held = self.cluster.profile().holdings.held.contains(&dpid);
         let mut others = self.switches.attached();

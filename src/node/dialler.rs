@@ -151,7 +151,13 @@ impl Node {
         }
         let rivals = self.rivals();
         let outlived = self.reigning().and_then(Reigning::outlived);
+        let is_of_ground = |dpid| {
+            self.station()
+                .is_some_and(|it| it.settings.switches.contains(&dpid))
+        };
         let wish = |&dpid: &Dpid| match self.cluster.role() {
+            // A standby connects in advance too.
+            _ if is_of_ground(dpid) || self.is_pinned(dpid) => is_of_ground(dpid),
             Role::Master(reigning) => {
                 let owners_reign = directory.home(dpid).and_then(|it| directory.reign_of(it));
                 owners_reign == Some(reigning.reign) || !rivals.hold(dpid, outlived)

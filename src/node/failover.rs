@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
+use serde_json::json;
 use tracing::info;
 
 use super::{Node, Output};
@@ -132,6 +133,7 @@ impl Node {
             connection.load.is_some()
                 || !connection.custody.is_reached()
                 || rivals.hold(dpid, reigning.predecessor)
+                || self.is_pinned(dpid)
         });
         let is_over = is_settled && !self.dialler.is_busy();
         if let Some(failover) = self.timeline.won.as_mut().filter(|_| is_over) {
@@ -141,6 +143,10 @@ impl Node {
             let takeover = last - failover.detected;
             info!("claimed {count} switches, {takeover:.1?} after detection");
             self.outputs.push_back(Output::FailedOver(outage));
+            let (id, Failover { from, cause, .. }) = (self.cluster.id(), *failover);
+            let outage_ms = outage.as_micros() as f64 / 1e3;
+            let detail = || json!({ "from": from, "to": id, "cause": cause, "switches": count, "outage_ms": outage_ms });
+            self.report(last, "failover", &|| (id.to_string(), detail()));
         }
     }
 }

@@ -7,9 +7,12 @@ mod context;
 mod custody;
 mod dialler;
 mod failover;
+mod ground;
 mod mesh;
 mod openflow;
 mod orphans;
+mod pins;
+mod reports;
 mod rivals;
 mod status;
 mod switches;
@@ -21,13 +24,17 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 pub use failover::{Cause, Failover};
-pub use status::{Counters, NodeRole, Status, SwitchStatus};
+pub use ground::{SwitchoverError, tiebreak};
+use serde_json::json;
+pub use status::{Counters, NodeRole, StationStatus, Status, SwitchStatus};
 pub use switches::ConnectionId;
 use tracing::info;
 
 use self::dialler::Dialler;
 use self::failover::Timeline;
+use self::ground::Ground;
 use self::mesh::MeshView;
+use self::reports::Reporter;
 use self::switches::Switches;
 use crate::cluster::{self, Cluster, Rejection};
 pub use crate::cluster::{
@@ -35,9 +42,11 @@ pub use crate::cluster::{
 };
 use crate::election::NodeId;
 use crate::forwarding::{self, App, Forwarding};
+use crate::station;
 use crate::wire::openflow::Dpid;
 use crate::wire::peer::Key;
 use crate::wire::peer::proto::Record;
+use crate::wire::peer::proto::station_message::Content;
 
 const LOAD_PERIOD: Duration = Duration::from_millis(500);
 /// The longest that a master that is shutting down serves its switches while it waits for an heir.
@@ -60,6 +69,9 @@ pub enum Output {
     Routes(Routes),
     /// This node has taken over, this long after the old master's last sign of life.
     FailedOver(Duration),
+    Station(station::Output),
+    /// Give the journal what this node sent it. Answers go by [`Node::send_to_station`].
+    Journal(NodeId, Content),
     /// The node has left the fleet, and may be dropped.
     Exit,
 }
@@ -70,6 +82,9 @@ pub struct Node {
     app: Box<dyn App>,
     dialler: Dialler,
     mesh: MeshView,
+    ground: Option<Ground>,
+    ground_takeover_ends: Instant,
+    reporter: Reporter,
     key: Key,
     outputs: VecDeque<Output>,
     timeline: Timeline,
@@ -97,7 +112,7 @@ pub struct Node {
 
 impl Node {
     /// A node that runs the built-in forwarding.
-    pub fn new(now: Instant, settings: &Settings) -> Self {
+    pub fn new(now: Instant, settings: &Settings, station: Option<station::Settings>) -> Self {
         let forwarding = Forwarding::new(settings.key.clone(), settings.boot);
         Self {
             cluster: Cluster::new(now, settings),
@@ -105,6 +120,9 @@ impl Node {
             app: Box::new(forwarding),
             dialler: Dialler::default(),
             mesh: MeshView::default(),
+            ground: station.map(|it| Ground::new(now, it)),
+            ground_takeover_ends: now,
+            reporter: Reporter::new(settings.boot),
             key: settings.key.clone(),
             outputs: VecDeque::new(),
             timeline: Timeline::default(),
@@ -130,6 +148,7 @@ impl Node {
     pub fn wake(&mut self, now: Instant) {
         if now > self.next_step + self.cluster.timing().echo_interval {
             self.cluster.excuse_stall(now);
+            self.with_station(now, |it| it.excuse_stall(now));
             for (id, _) in self.switches.attached_ids() {
                 self.switches[id].session.liveness.hear(now);
             }
@@ -176,6 +195,7 @@ impl Node {
             info!("shutting down");
             self.leave_by = Some(now + HANDOVER_LIMIT);
             self.cluster.leave(now);
+            self.with_station(now, station::Station::leave);
             self.review_soon(now);
         }
     }
@@ -196,7 +216,11 @@ impl Node {
     }
 
     pub fn deadline(&self) -> Instant {
-        let others = [self.app.deadline(), self.cluster.unsent_deadline()];
+        let others = [
+            self.app.deadline(),
+            self.cluster.unsent_deadline(),
+            self.reporter.deadline(),
+        ];
         others
             .into_iter()
             .flatten()
@@ -216,7 +240,14 @@ impl Node {
         if self.app.deadline().is_some_and(|at| now >= at) {
             self.tell_app(now, forwarding::Event::Timeout);
         }
-        self.next_step = self.cluster.deadline().min(self.next_review);
+        if let Some((to, batch)) = self.reporter.poll(now, &self.cluster) {
+            self.send_to_station(now, to, batch);
+            self.step_cluster(now);
+        }
+        let others = self.ground.as_ref().and_then(Ground::deadline);
+        self.next_step = others
+            .into_iter()
+            .fold(self.cluster.deadline().min(self.next_review), Instant::min);
     }
 
     fn step_cluster(&mut self, now: Instant) {
@@ -227,6 +258,13 @@ impl Node {
                 cluster::Event::Lost(loss) => self.note_loss(now, loss),
                 cluster::Event::Elected => {
                     self.counters.elections += 1;
+                    let (id, term) = (
+                        self.cluster.id(),
+                        self.cluster.live_reign().map(|it| it.term),
+                    );
+                    self.report(now, "election", &|| {
+                        (id.to_string(), json!({ "master": id, "term": term }))
+                    });
                     let cause = self.note_election(now);
                     self.begin_takeover(now, cause == Some(Cause::Silent));
                     self.next_review = now;
@@ -242,8 +280,10 @@ impl Node {
                 cluster::Event::Relayed(bytes) => {
                     self.tell_app(now, forwarding::Event::Told(&bytes));
                 }
+                cluster::Event::Station(message) => self.take_station_message(now, message),
             }
         }
+        self.step_ground(now);
     }
 
     /// A review looks at every switch, so with many of them changes are gathered for a while.
@@ -263,11 +303,14 @@ impl Node {
         self.send_heartbeats(now);
         self.sample_loads(now);
 
+        let is_reporting =
+            self.reporter.waiting() > 0 && self.cluster.directory().collector().is_some();
+        let has_left_ground = self.ground.as_ref().is_none_or(Ground::has_left);
         let has_heir = self.cluster.has_company();
         let serves = self.switches.attached().any(|(.., it)| it.load.is_some());
         if self
             .leave_by
-            .is_some_and(|by| now >= by || !(has_heir && serves))
+            .is_some_and(|by| now >= by || !(has_heir && serves || is_reporting) && has_left_ground)
         {
             self.outputs.push_back(Output::Exit);
         }
@@ -297,6 +340,9 @@ impl Node {
             let load = connection.load.as_mut();
             if let Some(per_second) = load.and_then(|load| load.sample(now, total, shared)) {
                 self.cluster.write_load(now, dpid, per_second);
+                self.report(now, "load", &|| {
+                    (dpid.to_string(), json!({ "per_second": per_second }))
+                });
             }
         }
     }

@@ -52,6 +52,7 @@ impl Node {
         let (rivals, dialable) = (self.rivals(), self.cluster.directory().dialable());
         let orphans = self.switches.attached().filter(|(_, dpid, connection)| {
             connection.custody.is_reached()
+                && !self.is_pinned(*dpid)
                 && !rivals.any(|holdings| holdings.reached.contains(dpid))
                 && now - connection.session.since() >= connecting
                 && (settled || !dialable.contains_key(dpid) && connection.load.is_none())

@@ -1,5 +1,6 @@
 //! A node's account of itself, for the API and the metrics.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Failover, Node};
 use crate::cluster::Role;
 use crate::election::NodeId;
+use crate::station::{Mode, Service, State, Station};
 use crate::wire::openflow::Generation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,8 +43,9 @@ pub struct Status<Time = Instant> {
     /// The latest failover that this node won.
     pub failover: Option<Failover<Time>>,
     pub counters: Counters,
-    /// No node is a station yet.
-    pub station: Option<()>,
+    /// The reports that the ground station has yet to acknowledge.
+    pub reports_waiting: usize,
+    pub station: Option<StationStatus<Time>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +64,47 @@ pub struct SwitchStatus {
     pub packet_ins: u64,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StationStatus<Time> {
+    pub state: State,
+    pub since: Time,
+    /// The partner's node, if it is a Greylag, and its state, unless it is silent.
+    pub partner: Option<u16>,
+    pub partner_state: Option<State>,
+    /// Each is `active`, `standby`, or what keeps it from that.
+    pub services: BTreeMap<String, String>,
+    /// Why this machine is unhealthy.
+    pub troubles: Vec<String>,
+    /// The journal's entries, and those of them that the partner lacks.
+    pub entries: u64,
+    pub single_copy: u64,
+}
+
+impl StationStatus<Instant> {
+    fn of(station: &Station) -> Self {
+        let describe = |(name, service): (&String, &Service)| {
+            let text = match service {
+                Service::Running(Mode::Active) => "active".to_owned(),
+                Service::Running(Mode::Standby) => "standby".to_owned(),
+                Service::Changing(what) => what.clone(),
+                Service::Failed(reason) => format!("failed: {reason}"),
+            };
+            (name.clone(), text)
+        };
+        let condition = station.condition();
+        Self {
+            state: station.stand().state,
+            since: station.since(),
+            partner: station.settings.partner,
+            partner_state: station.partner().map(|it| it.state),
+            services: condition.services.iter().map(describe).collect(),
+            troubles: condition.troubles().collect(),
+            entries: station.tally.entries,
+            single_copy: station.tally.single_copy,
+        }
+    }
+}
+
 /// Counts since the node started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
@@ -70,6 +114,7 @@ pub struct Counters {
     pub switch_errors: u64,
     pub connections_refused: u64,
     pub peer_messages_rejected: u64,
+    pub reports_dropped: u64,
 }
 
 impl<Time> Status<Time> {
@@ -88,9 +133,19 @@ impl<Time> Status<Time> {
             switches: self.switches,
             links: self.links,
             hosts: self.hosts,
-            failover: self.failover.map(|it| it.map_times(convert)),
+            failover: self.failover.map(|it| it.map_times(&convert)),
             counters: self.counters,
-            station: self.station,
+            reports_waiting: self.reports_waiting,
+            station: self.station.map(|it| StationStatus {
+                state: it.state,
+                since: convert(it.since),
+                partner: it.partner,
+                partner_state: it.partner_state,
+                services: it.services,
+                troubles: it.troubles,
+                entries: it.entries,
+                single_copy: it.single_copy,
+            }),
         }
     }
 }
@@ -164,8 +219,12 @@ impl Node {
             links: summary.links,
             hosts: summary.hosts,
             failover: self.timeline.won,
-            counters: self.counters,
-            station: None,
+            counters: Counters {
+                reports_dropped: self.reporter.dropped,
+                ..self.counters
+            },
+            reports_waiting: self.reporter.waiting(),
+            station: self.station().map(StationStatus::of),
         }
     }
 }

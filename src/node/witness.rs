@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Node;
 use super::rivals::Occupant;
-use super::switches::ConnectionId;
+use super::switches::{Connection, ConnectionId};
 use crate::cluster::{Extent, Standing, micros, node_id};
 use crate::wire::beacon::{decode_heartbeat, encode_heartbeat, is_heartbeat};
 use crate::wire::frame::Ethernet;
@@ -63,6 +63,15 @@ impl Node {
         if is_beat_due {
             self.next_beat = now + self.cluster.timing().echo_interval;
         }
+        let is_due = |it: &Connection| {
+            it.load.is_some() && it.custody.next_heartbeat.is_none_or(|at| now >= at)
+        };
+        let pinned = self
+            .switches
+            .attached()
+            .filter(|&(_, dpid, it)| is_due(it) && self.is_pinned_here(dpid));
+        let pinned: Vec<_> = pinned.map(|(id, ..)| id).collect();
+        self.send_heartbeat(now, &pinned, None, self.heartbeat_hold());
         if self.cluster.profile().holdings.held.is_empty() {
             return;
         }
@@ -72,21 +81,31 @@ impl Node {
         }
         let (held, (_, witnesses)) = (&self.cluster.profile().holdings.held, &self.witnesses);
         let due = self.switches.attached().filter(|(_, dpid, connection)| {
-            let is_due = connection.custody.next_heartbeat.is_none_or(|at| now >= at);
-            connection.load.is_some()
-                && (is_due || is_beat_due && witnesses.contains(dpid))
-                && held.contains(dpid)
+            let is_witness = is_beat_due && connection.load.is_some() && witnesses.contains(dpid);
+            (is_due(connection) || is_witness) && held.contains(dpid)
         });
         let due: Vec<_> = due.map(|(id, ..)| id).collect();
-        if !due.is_empty() {
-            self.send_heartbeat(now, &due, self.heartbeat_hold());
-        }
+        self.send_heartbeat(
+            now,
+            &due,
+            Some(self.cluster.standing(now)),
+            self.heartbeat_hold(),
+        );
     }
 
-    fn send_heartbeat(&mut self, now: Instant, connections: &[ConnectionId], hold: Duration) {
+    fn send_heartbeat(
+        &mut self,
+        now: Instant,
+        connections: &[ConnectionId],
+        standing: Option<Standing>,
+        hold: Duration,
+    ) {
+        if connections.is_empty() {
+            return;
+        }
         let holdings = &self.cluster.profile().holdings;
         let heartbeat = Heartbeat {
-            standing: Some(self.cluster.standing(now).into()),
+            standing: standing.map(Into::into),
             clock: self.cluster.clock(),
             sender: self.cluster.id().0.into(),
             hold_us: micros(hold),
@@ -108,9 +127,9 @@ impl Node {
         let served = self
             .switches
             .attached()
-            .filter(|(.., it)| it.load.is_some());
+            .filter(|&(_, dpid, it)| it.load.is_some() && !self.is_pinned_here(dpid));
         let served: Vec<_> = served.map(|(id, ..)| id).collect();
-        self.send_heartbeat(now, &served, Duration::ZERO);
+        self.send_heartbeat(now, &served, None, Duration::ZERO);
     }
 
     pub(super) fn take_heartbeat(&mut self, now: Instant, id: ConnectionId, frame: &[u8]) {
@@ -126,6 +145,8 @@ impl Node {
             if hold.is_zero() {
                 occupant = Occupant::departed(node_id(heartbeat.sender), now);
                 self.review_soon(now);
+            } else if heartbeat.standing.is_none() {
+                occupant = Occupant::by_force(node_id(heartbeat.sender), now + hold);
             } else if let Some(reign) = standing.reign.filter(|it| it.master != self.cluster.id()) {
                 occupant = Occupant::of_heartbeat(reign, heartbeat.clock, now + hold);
                 let (held, reached) = (heartbeat.held as usize, heartbeat.reached as usize);

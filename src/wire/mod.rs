@@ -1,6 +1,7 @@
-//! Codecs: OpenFlow, Ethernet frames, link probes and peer messages.
+//! Codecs: OpenFlow, Ethernet frames, link probes, peer messages and VRRP.
 
 pub mod beacon;
 pub mod frame;
 pub mod openflow;
 pub mod peer;
+pub mod vrrp;

@@ -27,6 +27,7 @@ pub enum Purpose {
     Envelope = 1,
     Heartbeat = 2,
     Probe = 3,
+    Password = 4,
 }
 
 /// Why signed bytes were refused.

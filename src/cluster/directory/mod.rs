@@ -3,6 +3,7 @@
 mod links;
 mod loads;
 mod mesh;
+mod station;
 
 pub use mesh::Routes;
 
@@ -37,6 +38,7 @@ pub struct Directory {
     fleet: BTreeMap<NodeId, Peer>,
     /// The nodes of the fleet file, whose entries there stand.
     listed: BTreeSet<NodeId>,
+    stations: BTreeSet<NodeId>,
     owners: BTreeMap<Dpid, NodeId>,
     dialable: BTreeMap<Dpid, SocketAddr>,
     /// Each node's profile, and the logical time at which it was written.
@@ -60,6 +62,7 @@ impl Directory {
             id,
             listed: fleet.keys().copied().collect(),
             fleet: BTreeMap::new(),
+            stations: BTreeSet::new(),
             owners: BTreeMap::new(),
             dialable: BTreeMap::new(),
             profiles: BTreeMap::new(),
@@ -89,6 +92,8 @@ impl Directory {
             self.owners.remove(&dpid);
             self.dialable.remove(&dpid);
         }
+        self.stations.remove(&id);
+        self.stations.extend(peer.is_station.then_some(id));
         self.fleet.insert(id, peer);
         self.give_switch_to(id);
         self.link_changes += 1;
@@ -270,7 +275,10 @@ impl Directory {
     }
 
     pub fn lead(&self, id: NodeId) -> Lead {
-        self.fleet.get(&id).map_or(Lead::Auto, |peer| peer.lead)
+        match self.stands_by(id) {
+            true => Lead::Never,
+            false => self.fleet.get(&id).map_or(Lead::Auto, |peer| peer.lead),
+        }
     }
 
     /// Whether a switch's platform has left a mesh. It counts for no node's fitness, or those that

@@ -167,10 +167,10 @@ impl Neighbours {
         up.filter(|&id| covered.insert(id)).collect()
     }
 
-    /// Sends echoes to this neighbour, and slow hellos to the rest.
-    pub fn watch(&mut self, upstream: Option<NodeId>) {
+    /// Sends echoes to these neighbours, and slow hellos to the rest.
+    pub fn watch(&mut self, watched: [Option<NodeId>; 2]) {
         for (&id, link) in &mut self.links {
-            link.watch(upstream == Some(id));
+            link.watch(watched.contains(&Some(id)));
         }
     }
 

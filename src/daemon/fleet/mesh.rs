@@ -8,13 +8,17 @@ use super::{Mistake, NodeConfig};
 /// As Linux and OpenFlow both have it.
 const LONGEST_NAME: usize = 15;
 
+pub(super) fn interface_name(field: Field) -> Result<String, Mistake> {
+    let is_name =
+        |it: &&str| (1..=LONGEST_NAME).contains(&it.len()) && !it.contains([' ', '/', ',']);
+    let name = field.as_str().filter(is_name).map(str::to_owned);
+    name.ok_or_else(|| field.expected("an interface's name, of up to 15 bytes"))
+}
+
 pub(super) fn interface_names(field: Field) -> Result<Vec<String>, Mistake> {
     let mut names = Vec::new();
     for field in field.elements("a list of names, such as [\"wlan0\"]")? {
-        let is_name =
-            |it: &&str| (1..=LONGEST_NAME).contains(&it.len()) && !it.contains([' ', '/', ',']);
-        let name = field.as_str().filter(is_name).map(str::to_owned);
-        let name = name.ok_or_else(|| field.expected("an interface's name, of up to 15 bytes"))?;
+        let name = interface_name(field)?;
         if names.contains(&name) {
             return Err(field.mistake(format!("{name:?} is given twice")));
         }

@@ -5,6 +5,7 @@ mod key;
 mod mesh;
 mod parse;
 mod section;
+mod station;
 mod warning;
 
 use std::fs::File;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use key::Key;
+pub use station::{Check, Database, StationConfig};
 pub use warning::Warning;
 
 use crate::election::{Election, NodeId};
@@ -58,6 +60,7 @@ pub struct NodeConfig {
     pub radios: Vec<String>,
     /// Whether it installs routes to the other nodes of its mesh.
     pub routes: bool,
+    pub station: Option<StationConfig>,
 }
 
 /// C(v): how many PACKET_INs a node's controller can answer.
@@ -143,9 +146,15 @@ impl NodeConfig {
     }
 
     fn lists(&self, id: NodeId) -> bool {
-        self.listed_neighbours
+        let is_partner = self
+            .station
             .as_ref()
-            .is_some_and(|list| list.contains(&id))
+            .is_some_and(|it| it.partner == Some(id));
+        is_partner
+            || self
+                .listed_neighbours
+                .as_ref()
+                .is_some_and(|list| list.contains(&id))
     }
 }
 

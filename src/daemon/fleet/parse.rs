@@ -11,7 +11,7 @@ use super::address::{self, Listener};
 use super::section::{Field, Schema, Section};
 use super::{
     Capacity, DEFAULT_ECHO_INTERVAL, DEFAULT_ECHO_MISSES, Fleet, Key, Mistake, NodeConfig, key,
-    mesh,
+    mesh, station,
 };
 use crate::election::{Election, NodeId};
 use crate::node::Lead;
@@ -25,7 +25,7 @@ const CLUSTER: Schema = Schema {
     place: "under [cluster]",
     keys: &["election", "echo_interval", "echo_misses", "key_file"],
 };
-const NODE: Schema = Schema {
+pub(super) const NODE: Schema = Schema {
     place: "under [[node]]",
     keys: &[
         "id",
@@ -40,6 +40,7 @@ const NODE: Schema = Schema {
         "interfaces",
         "radios",
         "routes",
+        "station",
     ],
 };
 
@@ -68,7 +69,7 @@ pub(super) fn fleet(text: &str, directory: &Path) -> Result<Fleet, Mistake> {
     let setting = |key| cluster.as_ref()?.get(key);
     let election = setting("election").map_or(Ok(Election::default()), election)?;
     let echo_interval =
-        setting("echo_interval").map_or(Ok(DEFAULT_ECHO_INTERVAL), echo_interval)?;
+        setting("echo_interval").map_or(Ok(DEFAULT_ECHO_INTERVAL), |it| it.time(ECHO_INTERVALS))?;
     let echo_misses = setting("echo_misses").map_or(Ok(DEFAULT_ECHO_MISSES), echo_misses)?;
     let read_key = |field: Field| field.string_with(|name| Key::read(&directory.join(name)));
     let key = setting("key_file").map(read_key).transpose()?;
@@ -84,6 +85,7 @@ pub(super) fn fleet(text: &str, directory: &Path) -> Result<Fleet, Mistake> {
     for (node, (_, section)) in nodes.iter().zip(&sections) {
         check_neighbours(node.id, section, &taken)?;
         mesh::check(node, section, &nodes)?;
+        station::check_pair(node, section, &nodes, key.is_some())?;
         if key.is_none() && !node.peer.ip().is_loopback() {
             return Err(section.require("peer")?.mistake(format!(
                 "{} is not loopback, so [cluster] needs a key_file; {}",
@@ -144,14 +146,6 @@ fn lead(field: Field) -> Result<Lead, Mistake> {
     )
 }
 
-fn echo_interval(field: Field) -> Result<Duration, Mistake> {
-    field
-        .as_str()
-        .and_then(|text| humantime::parse_duration(text).ok())
-        .filter(|interval| ECHO_INTERVALS.contains(interval))
-        .ok_or_else(|| field.expected("a time with its unit, from \"1ms\" to \"60s\""))
-}
-
 fn echo_misses(field: Field) -> Result<u32, Mistake> {
     field.whole_number(ECHO_MISSES).map(u32::from)
 }
@@ -166,7 +160,7 @@ fn node_sections<'a>(top: &'a Section<'a>) -> Result<Vec<(NodeId, Section<'a>)>,
         .map_or(Ok(Vec::new()), |field| field.elements(EXPECTED))?
     {
         let mut section = field.table(EXPECTED)?;
-        section.check_keys(&NODE, &[&CLUSTER])?;
+        section.check_keys(&NODE, &[&CLUSTER, &station::STATION])?;
         let id = node_id(section.require("id")?)?;
         section.prefix = format!("node {id}: ");
         sections.push((id, section));
@@ -193,6 +187,10 @@ fn node(id: NodeId, section: &Section) -> Result<NodeConfig, Mistake> {
     let interfaces = names("interfaces")?.unwrap_or_default();
     Ok(NodeConfig {
         id,
+        station: section
+            .get("station")
+            .map(|it| station::station(it, id))
+            .transpose()?,
         radios: names("radios")?.unwrap_or_else(|| interfaces.clone()),
         interfaces,
         routes: section.get("routes").map_or(Ok(true), Field::boolean)?,
@@ -211,11 +209,11 @@ fn node(id: NodeId, section: &Section) -> Result<NodeConfig, Mistake> {
     })
 }
 
-fn node_id(field: Field) -> Result<NodeId, Mistake> {
+pub(super) fn node_id(field: Field) -> Result<NodeId, Mistake> {
     field.whole_number(1..=u16::MAX).map(NodeId)
 }
 
-fn dpid(field: Field) -> Result<Dpid, Mistake> {
+pub(super) fn dpid(field: Field) -> Result<Dpid, Mistake> {
     match field.as_str() {
         Some(text) => text.parse().map_err(|error| field.mistake(error)),
         None => field

@@ -1,6 +1,7 @@
 //! TOML tables and values that remember where they were written, so that a mistake has a line.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -118,6 +119,19 @@ impl<'a> Field<'a> {
             DeValue::Float(float) => float.as_str().parse().ok(),
             _ => self.as_u64().map(|integer| integer as f64),
         }
+    }
+
+    pub fn time(self, range: RangeInclusive<Duration>) -> Result<Duration, Mistake> {
+        let time = self
+            .as_str()
+            .and_then(|text| humantime::parse_duration(text).ok());
+        time.filter(|it| range.contains(it)).ok_or_else(|| {
+            let [least, most] =
+                [range.start(), range.end()].map(|&it| humantime::format_duration(it));
+            self.expected(&format!(
+                "a time with its unit, from \"{least}\" to \"{most}\""
+            ))
+        })
     }
 
     pub fn boolean(self) -> Result<bool, Mistake> {

@@ -6,9 +6,11 @@ use std::time::Duration;
 use crate::election::{Election, NodeId};
 use crate::lab::network::Endpoint;
 use crate::lab::topology::Topology;
-use crate::node::{Lead, Peer, Settings, Timing};
+use crate::node::{Lead, Peer, Settings, Timing, tiebreak};
+use crate::station;
 use crate::wire::openflow::Dpid;
 use crate::wire::peer::Key;
+use crate::wire::vrrp::Advert;
 
 /// What carries the control traffic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -53,6 +55,8 @@ pub struct Layout {
     pub election: Election,
     pub timing: Timing,
     pub impairment: Impairment,
+    /// The two machines of a ground station, whose own switches are the ground's.
+    pub pair: Option<[usize; 2]>,
 }
 
 pub fn node_id(platform: usize) -> NodeId {
@@ -98,6 +102,7 @@ impl Layout {
             election: Election::default(),
             timing: Timing::DEFAULT,
             impairment: Impairment::default(),
+            pair: None,
         }
     }
 
@@ -128,6 +133,29 @@ impl Layout {
         self.control == Control::Flat || rest.components().len() <= 2
     }
 
+    fn partner(&self, platform: usize) -> Option<usize> {
+        let [a, b] = self.pair.filter(|it| it.contains(&platform))?;
+        Some(a + b - platform)
+    }
+
+    /// A simulated station has no services or checks of its own.
+    pub(super) fn station(&self, platform: usize) -> Option<station::Settings> {
+        Some(station::Settings {
+            partner: Some(node_id(self.partner(platform)?).0),
+            advert: Advert {
+                vrid: 1,
+                priority: 100,
+                interval: self.timing.echo_interval,
+                addresses: Vec::new(),
+            },
+            switches: self.pair?.map(dpid).into(),
+            services: Vec::new(),
+            checks: Vec::new(),
+            freshness: 0,
+            tiebreak: tiebreak(node_id(platform)),
+        })
+    }
+
     pub(super) fn settings(&self, platform: usize, boot: u64) -> Settings {
         let is_radio = self.control == Control::Radio;
         let peer = |platform| Peer {
@@ -142,6 +170,7 @@ impl Layout {
             lead: self.leads[platform],
             address: Some(address(platform)),
             is_in_mesh: is_radio,
+            is_station: self.partner(platform).is_some(),
         };
         // With radios, a node's file names only itself.
         let listed = (0..self.platforms()).filter(|&it| !is_radio || it == platform);
@@ -150,6 +179,7 @@ impl Layout {
             id: node_id(platform),
             fleet: listed.map(|it| (node_id(it), peer(it))).collect(),
             neighbours: neighbours.map(node_id).collect(),
+            partner: self.partner(platform).map(node_id),
             capacity: self.capacities[platform],
             election: self.election,
             timing: self.timing,

@@ -11,6 +11,8 @@ use super::tcp::{Pipe, Segment};
 use super::{Event, World};
 use crate::election::NodeId;
 use crate::node::{Channel, ConnectionId, HandoverError, Node, Output, Transmit};
+use crate::wire::peer::proto::Entry;
+use crate::wire::peer::proto::station_message::{Acknowledgement, Content};
 
 /// The time that a node takes to get round to a step, in which further inputs gather.
 const TURN: Duration = Duration::from_micros(20);
@@ -66,20 +68,18 @@ impl World {
         platform: usize,
         to: Option<usize>,
     ) -> Result<usize, HandoverError> {
-        let now = self.clock(platform);
-        let machine = &mut self.machines[platform];
-        let node = machine.node.as_mut().filter(|_| machine.frozen.is_none());
-        let heir = node
-            .ok_or(HandoverError::NoMaster)?
-            .hand_over(now, to.map(node_id));
-        self.carry_out(platform);
-        heir.map(platform_of)
+        let heir = self.with_node(platform, |node, now| node.hand_over(now, to.map(node_id)));
+        heir.ok_or(HandoverError::NoMaster)?.map(platform_of)
     }
 
     pub(super) fn start(&mut self, platform: usize) {
         if self.machines[platform].node.is_none() {
             let settings = self.layout.settings(platform, self.random.u64(..));
-            let node = Node::new(self.clock(platform), &settings);
+            let node = Node::new(
+                self.clock(platform),
+                &settings,
+                self.layout.station(platform),
+            );
             let machine = &mut self.machines[platform];
             (machine.node, machine.is_powered) = (Some(Box::new(node)), true);
             self.fabric.set_absent(platform, false);
@@ -184,7 +184,8 @@ impl World {
                     self.write(platform, name);
                     self.hang_up(platform, name);
                 }
-                Some(Output::FailedOver(_)) => {}
+                Some(Output::Journal(from, content)) => self.collect(platform, from, content),
+                Some(Output::FailedOver(_) | Output::Station(_)) => {}
                 Some(Output::Exit) => self.end(platform),
                 None => {
                     let deadline = node.deadline();
@@ -192,6 +193,45 @@ impl World {
                 }
             }
         }
+    }
+
+    /// Stands in for the journal, as one that both machines share.
+    fn collect(&mut self, platform: usize, from: NodeId, content: Content) {
+        let now = self.clock(platform);
+        if let (Content::Reports(reports), Some(node)) =
+            (content, &mut self.machines[platform].node)
+            && let Some(&Entry { boot, serial, .. }) = reports.entries.last()
+        {
+            node.send_to_station(
+                now,
+                from,
+                Content::Acknowledgement(Acknowledgement { boot, serial }),
+            );
+            self.journal.extend(
+                reports
+                    .entries
+                    .into_iter()
+                    .map(|it| ((it.node, it.boot, it.serial), it)),
+            );
+        }
+    }
+
+    /// What the station has been sent, in order of node, run and serial.
+    pub fn journal(&self) -> impl Iterator<Item = &Entry> {
+        self.journal.values()
+    }
+
+    /// Does to a running node what its API or its daemon would.
+    pub fn with_node<T>(
+        &mut self,
+        platform: usize,
+        act: impl FnOnce(&mut Node, Instant) -> T,
+    ) -> Option<T> {
+        let (now, machine) = (self.clock(platform), &mut self.machines[platform]);
+        let node = machine.node.as_mut().filter(|_| machine.frozen.is_none())?;
+        let result = act(node, now);
+        self.carry_out(platform);
+        Some(result)
     }
 
     fn wake_at(&mut self, platform: usize, deadline: Duration) {

@@ -30,6 +30,7 @@ use super::network::{self, HostId, LinkState, Network, TestFrame};
 use super::switch::Config;
 use crate::node::{Node, NodeRole};
 use crate::wire::frame::Mac;
+use crate::wire::peer::proto::Entry;
 
 /// The switches' own timers are all of a second or more.
 const SWITCH_TICK: Duration = Duration::from_millis(250);
@@ -76,6 +77,7 @@ pub struct World {
     frames_sent: u64,
     peer_messages: u64,
     airtime: Airtime,
+    journal: BTreeMap<(u32, i64, i64), Entry>,
 }
 
 impl World {
@@ -126,6 +128,7 @@ impl World {
             frames_sent: 0,
             peer_messages: 0,
             airtime: Airtime::default(),
+            journal: BTreeMap::new(),
         };
         if world.layout.control == Control::Radio && world.layout.impairment.loss > MOST_STEADY_LOSS
         {

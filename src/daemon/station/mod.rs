@@ -1,0 +1,195 @@
+//! A ground station's machine: its address, adverts, checks, journal and databases.
+
+mod address;
+mod adverts;
+mod checks;
+pub mod journal;
+mod postgres;
+mod redis;
+pub mod server;
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::Instant;
+
+use mio::Registry;
+use tokio::runtime::Runtime;
+use tokio::sync::watch;
+
+use self::address::Address;
+use self::adverts::Adverts;
+use self::checks::Change;
+use self::journal::{Input, Store};
+use self::postgres::Postgres;
+use self::redis::Redis;
+use super::event_loop::Handle;
+use super::fleet::StationConfig;
+use super::side_thread;
+use crate::election::NodeId;
+use crate::node::{Node, tiebreak};
+use crate::station::{self, ADDRESS, JOURNAL, Mode, Output};
+use crate::wire::peer::Key;
+use crate::wire::peer::proto::station_message::Content;
+use crate::wire::vrrp::Advert;
+
+/// A machine's station table, with what its partner's says of where to find it.
+#[derive(Clone, Debug)]
+pub struct StationPlan {
+    pub config: StationConfig,
+    pub partner: Option<(IpAddr, StationConfig)>,
+}
+
+/// All that has been opened and checked, and has yet to run.
+pub struct Parts {
+    config: StationConfig,
+    store: Store,
+    journal_path: PathBuf,
+    postgres: Option<Postgres>,
+    redis: Option<Redis>,
+    mode: watch::Receiver<Mode>,
+    announcements: watch::Receiver<()>,
+    changes: tokio::sync::mpsc::UnboundedReceiver<Change>,
+    inputs: mpsc::Receiver<Input>,
+}
+
+/// The event loop's end of the station.
+pub struct Controls {
+    adverts: Adverts,
+    mode: watch::Sender<Mode>,
+    announcements: watch::Sender<()>,
+    changes: tokio::sync::mpsc::UnboundedSender<Change>,
+    journal: mpsc::Sender<Input>,
+}
+
+/// Fails, naming the fix, if a privilege, an interface or a program is missing.
+pub fn open(
+    plan: &StationPlan,
+    id: NodeId,
+    key: &Key,
+    folder: &Path,
+) -> anyhow::Result<(station::Settings, Controls, Parts)> {
+    let config = plan.config.clone();
+    let adverts = Adverts::open(&config)?;
+    checks::verify(&config)?;
+    let journal_path = folder.join(journal::FILE);
+    let store = Store::open(&journal_path)?;
+    let (postgres, redis) = (
+        Postgres::open(plan, key, folder)?,
+        Redis::open(plan, key, folder)?,
+    );
+
+    let databases = [
+        postgres.as_ref().map(|_| postgres::NAME),
+        redis.as_ref().map(|_| redis::NAME),
+    ];
+    let settings = station::Settings {
+        partner: config.partner.map(|it| it.0),
+        advert: Advert {
+            vrid: config.vrid,
+            priority: config.priority,
+            interval: config.advert_interval,
+            addresses: vec![config.vip],
+        },
+        switches: config.switches.clone(),
+        services: databases
+            .into_iter()
+            .flatten()
+            .chain([ADDRESS])
+            .map(String::from)
+            .collect(),
+        checks: checks::names(&config).chain([JOURNAL.to_owned()]).collect(),
+        freshness: store.newest()?,
+        tiebreak: config
+            .partner
+            .map_or(adverts.source.to_bits(), |_| tiebreak(id)),
+    };
+    let (mode, announcements) = (watch::channel(Mode::Standby), watch::channel(()));
+    let (changes, journal) = (tokio::sync::mpsc::unbounded_channel(), mpsc::channel());
+    let controls = Controls {
+        adverts,
+        mode: mode.0,
+        announcements: announcements.0,
+        changes: changes.0,
+        journal: journal.0,
+    };
+    let parts = Parts {
+        config,
+        store,
+        journal_path,
+        postgres,
+        redis,
+        mode: mode.1,
+        announcements: announcements.1,
+        changes: changes.1,
+        inputs: journal.1,
+    };
+    Ok((settings, controls, parts))
+}
+
+impl Parts {
+    /// The address is kept on `side`. All that can be slow gets threads of its own.
+    pub fn start(self, node: &Handle, side: &Runtime) -> anyhow::Result<()> {
+        let address = side.block_on(Address::open(&self.config))?;
+        let netlink = address.netlink();
+        side.spawn(address.follow(node.clone(), self.mode.clone(), self.announcements));
+        journal::spawn(self.store, self.config.retention, self.inputs, node.clone())?;
+
+        let services = side_thread::runtime()?;
+        services.spawn(checks::track_interfaces(
+            self.config.clone(),
+            netlink,
+            node.clone(),
+        ));
+        for check in self.config.checks {
+            services.spawn(checks::repeat(check, node.clone()));
+        }
+        services.spawn(checks::notify(self.config.notify, self.changes));
+        if let Some(postgres) = self.postgres {
+            let journal = Store::open_to_read(&self.journal_path)?;
+            services.spawn(server::supervise(
+                postgres,
+                journal,
+                node.clone(),
+                self.mode.clone(),
+            ));
+        }
+        if let Some(redis) = self.redis {
+            let journal = Store::open_to_read(&self.journal_path)?;
+            services.spawn(server::supervise(redis, journal, node.clone(), self.mode));
+        }
+        Ok(side_thread::run("services", services)?)
+    }
+}
+
+impl Controls {
+    pub fn register(&mut self, registry: &Registry) -> std::io::Result<()> {
+        self.adverts.register(registry)
+    }
+
+    pub fn read_adverts(&mut self, now: Instant, node: &mut Node, is_ready: bool) {
+        self.adverts.read(now, node, is_ready);
+    }
+
+    pub fn has_readable(&self) -> bool {
+        self.adverts.is_readable
+    }
+
+    pub fn take_report(&self, from: NodeId, content: Content) {
+        let _ = self.journal.send(Input::Message(from, content));
+    }
+
+    pub fn carry_out(&mut self, output: Output) {
+        match output {
+            Output::Changed { from, to, why } => {
+                if to.mode() != from.mode() {
+                    self.mode.send_replace(to.mode());
+                }
+                let _ = self.changes.send(Change { from, to, why });
+            }
+            Output::Announce => self.announcements.send_replace(()),
+            Output::Advert(advert) => self.adverts.send(&advert),
+            Output::Mirror(partner) => _ = self.journal.send(Input::Mirror(partner.map(NodeId))),
+        }
+    }
+}

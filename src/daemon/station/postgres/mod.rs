@@ -1,0 +1,326 @@
+//! PostgreSQL: a primary on the active machine, streaming to a standby on the other.
+
+mod feed;
+mod rejoin;
+
+use std::convert::Infallible;
+use std::fs;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::ensure;
+use nix::sys::signal::Signal;
+use tokio::process::Command;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_postgres::{Client, Config, NoTls};
+
+use super::StationPlan;
+use super::journal::Store;
+use super::server::{ANSWER, Home, Kind, POLL, Progress, Supervised, finish};
+use crate::station::Mode;
+use crate::wire::peer::Key;
+
+pub const NAME: &str = "postgres";
+const USER: &str = "greylag";
+const DATABASE: &str = "postgres";
+const DATA: &str = "data";
+/// A folder that becomes `data` once it is whole.
+const DRAFT: &str = "data.new";
+/// Marks data that has taken writes of its own, or cannot follow the partner's for another reason.
+const FORKED: &str = "forked";
+/// Marks data that has been saved and is being rewritten, and so must not be started.
+const REWRITING: &str = "rewriting";
+/// A standby that has not streamed from a working primary for this long never will.
+const STREAMING_LIMIT: Duration = Duration::from_secs(15);
+
+/// They go on the command line, since a rewind or a base backup copies the partner's files.
+const SETTINGS: &[&str] = &[
+    "unix_socket_directories=",
+    "hot_standby=on",
+    "wal_log_hints=on",
+    "wal_keep_size=1GB",
+    "wal_sender_timeout=5s",
+    "wal_receiver_timeout=5s",
+    "wal_retrieve_retry_interval=500ms",
+    "log_checkpoints=off",
+];
+
+pub struct Postgres {
+    home: Home,
+    retention: Duration,
+    /// Whether the running server was started only to be saved.
+    is_closed: bool,
+}
+
+/// Which history a server is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Lineage {
+    system: i64,
+    timeline: i32,
+}
+
+fn debian_dirs() -> Vec<PathBuf> {
+    let versions = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut dirs: Vec<_> = versions.map(|it| it.path().join("bin")).collect();
+    dirs.sort_by(|a, b| b.cmp(a));
+    dirs
+}
+
+async fn connect(
+    password: &str,
+    (host, port): (IpAddr, u16),
+    database: &str,
+) -> anyhow::Result<Client> {
+    let mut config = Config::new();
+    config
+        .hostaddr(host)
+        .port(port)
+        .user(USER)
+        .password(password)
+        .dbname(database);
+    let (client, connection) = config
+        .connect_timeout(Duration::from_secs(1))
+        .connect(NoTls)
+        .await?;
+    tokio::spawn(connection);
+    Ok(client)
+}
+
+async fn is_standby(client: &Client) -> anyhow::Result<bool> {
+    Ok(client
+        .query_one("SELECT pg_is_in_recovery()", &[])
+        .await?
+        .get(0))
+}
+
+/// A primary's, as of its last checkpoint. `None` on a standby, or if it has made none on its timeline.
+async fn lineage(client: &Client) -> anyhow::Result<Option<Lineage>> {
+    let query = "SELECT system_identifier, timeline_id FROM pg_control_system(), pg_control_checkpoint()
+        WHERE CASE WHEN pg_is_in_recovery() THEN false
+        ELSE timeline_id = ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int END";
+    let row = client.query_opt(query, &[]).await?;
+    Ok(row.map(|it| Lineage {
+        system: it.get(0),
+        timeline: it.get(1),
+    }))
+}
+
+impl Postgres {
+    pub fn open(plan: &StationPlan, key: &Key, state_dir: &Path) -> anyhow::Result<Option<Self>> {
+        let kind = Kind {
+            name: NAME,
+            config: |it| &it.postgres,
+            programs: &[
+                "postgres",
+                "initdb",
+                "pg_basebackup",
+                "pg_rewind",
+                "pg_dump",
+            ],
+            usual_dirs: debian_dirs(),
+            package: "postgresql",
+            stop_signal: Signal::SIGINT,
+        };
+        let Some(home) = Home::open(kind, plan, key, state_dir)? else {
+            return Ok(None);
+        };
+        let Home { password, port, .. } = &home;
+        home.write("password", password)?;
+        home.write("passfile", &format!("*:*:*:{USER}:{password}\n"))?;
+        home.write(
+            "pg_hba.conf",
+            "host all all all scram-sha-256\nhost replication all all scram-sha-256\n",
+        )?;
+        home.write(
+            "url",
+            &format!(
+                "postgresql://{USER}:{password}@{}:{port}/{DATABASE}\n",
+                plan.config.vip
+            ),
+        )?;
+        Ok(Some(Self {
+            home,
+            retention: plan.config.retention,
+            is_closed: false,
+        }))
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.home.folder.join(name)
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.path(name).exists()
+    }
+
+    fn local(&self) -> (IpAddr, u16) {
+        (Ipv4Addr::LOCALHOST.into(), self.home.port)
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = self.home.command(program);
+        command
+            .env("PGPASSFILE", self.path("passfile"))
+            .env("PGUSER", USER)
+            .env("PGCONNECT_TIMEOUT", "2");
+        command
+    }
+
+    fn partner_conninfo(&self) -> String {
+        let (host, port) = self.home.partner;
+        format!(
+            "host={host} port={port} dbname={DATABASE} user={USER} tcp_user_timeout=5000 keepalives_idle=2 keepalives_interval=1"
+        )
+    }
+
+    /// Starts the server, unless it runs, and waits until it answers.
+    async fn start(&mut self, settings: &[&str]) -> anyhow::Result<Client> {
+        if !self.home.is_running() {
+            let (port, rules) = (
+                format!("port={}", self.home.port),
+                format!("hba_file={}", self.path("pg_hba.conf").display()),
+            );
+            let mut command = self.command("postgres");
+            command.args(["-D", DATA]);
+            for setting in SETTINGS.iter().chain(settings).chain(&[&*port, &*rules]) {
+                command.args(["-c", setting]);
+            }
+            self.home.start(&mut command)?;
+        }
+        let (password, local) = (self.home.password.clone(), self.local());
+        self.home
+            .connect(|| connect(&password, local, DATABASE))
+            .await
+    }
+
+    /// Starts it for users. It is a standby if its folder says so.
+    async fn start_open(&mut self) -> anyhow::Result<Client> {
+        if self.is_closed {
+            self.home.stop().await;
+            self.is_closed = false;
+        }
+        let primary = format!("primary_conninfo={}", self.partner_conninfo());
+        self.start(&["listen_addresses=*", &primary]).await
+    }
+
+    /// Has a program fill a new folder, and only then puts that in place of the data.
+    async fn replace_data(&mut self, mut fill: Command) -> anyhow::Result<()> {
+        self.remove_folder(DRAFT).await?;
+        finish(fill.args(["--pgdata", DRAFT])).await?;
+        self.home.write(REWRITING, "")?;
+        self.remove_folder(DATA).await?;
+        Ok(fs::rename(self.path(DRAFT), self.path(DATA))?)
+    }
+
+    async fn remove_folder(&self, name: &str) -> std::io::Result<()> {
+        match self.has(name) {
+            true => tokio::fs::remove_dir_all(self.path(name)).await,
+            false => Ok(()),
+        }
+    }
+
+    fn unmark(&self, name: &str) -> std::io::Result<()> {
+        self.has(name)
+            .then(|| fs::remove_file(self.path(name)))
+            .unwrap_or(Ok(()))
+    }
+
+    async fn lead(
+        &mut self,
+        journal: &mut Store,
+        progress: &mut Progress,
+    ) -> anyhow::Result<Infallible> {
+        ensure!(
+            !self.has(REWRITING),
+            "it was cut off while rejoining, and needs its partner's data"
+        );
+        self.home.write(FORKED, "")?;
+        if !self.has(DATA) {
+            progress.changing("making a new database");
+            let mut initdb = self.command("initdb");
+            initdb.args([
+                "--username",
+                USER,
+                "--pwfile=password",
+                "--auth=scram-sha-256",
+                "--encoding=UTF8",
+                "--no-locale",
+            ]);
+            self.replace_data(initdb).await?;
+            self.unmark(REWRITING)?;
+        }
+        progress.changing("promoting");
+        let client = self.start_open().await?;
+        if self.home.ask(is_standby(&client)).await? {
+            let is_promoted: bool = client.query_one("SELECT pg_promote()", &[]).await?.get(0);
+            ensure!(is_promoted, "it was not promoted within a minute");
+        }
+        let mut feed = feed::Feed::new(&client, self.retention).await?;
+        // The partner cannot be rewound to this timeline before there is a checkpoint on it.
+        let second = connect(&self.home.password, self.local(), DATABASE).await?;
+        tokio::spawn(async move { second.batch_execute("CHECKPOINT").await });
+        loop {
+            progress.running(Mode::Active);
+            if !self.home.ask(feed.step(&client, journal)).await? {
+                sleep(POLL).await;
+            }
+        }
+    }
+
+    async fn partner_lineage(&self) -> Option<Lineage> {
+        let ask = async {
+            lineage(&connect(&self.home.password, self.home.partner, DATABASE).await?).await
+        };
+        timeout(ANSWER, ask).await.ok()?.ok()?
+    }
+
+    async fn follow(&mut self, progress: &mut Progress) -> anyhow::Result<Infallible> {
+        if self.has(FORKED) || self.has(REWRITING) || !self.has(DATA) {
+            self.rejoin(progress).await?;
+        }
+        progress.changing("starting as a standby");
+        let client = self.start_open().await?;
+        let query = "SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming'";
+        let (mut give_up, mut replayed) = (Instant::now() + STREAMING_LIMIT, None::<String>);
+        loop {
+            let is_streaming = self.home.ask(client.query_opt(query, &[])).await?.is_some();
+            let position = self
+                .home
+                .ask(client.query_one("SELECT pg_last_wal_replay_lsn()::text", &[]))
+                .await?
+                .get(0);
+            let has_advanced = std::mem::replace(&mut replayed, position) != replayed;
+            match is_streaming {
+                true => progress.running(Mode::Standby),
+                false => progress.changing("waiting for the partner's server"),
+            }
+            if is_streaming || has_advanced || self.partner_lineage().await.is_none() {
+                give_up = Instant::now() + STREAMING_LIMIT;
+            } else if Instant::now() >= give_up {
+                self.home.write(FORKED, "")?;
+                anyhow::bail!("it cannot stream from its partner, and will be rejoined");
+            }
+            sleep(POLL * 4).await;
+        }
+    }
+}
+
+impl Supervised for Postgres {
+    const NAME: &str = NAME;
+
+    async fn run(
+        &mut self,
+        mode: Mode,
+        journal: &mut Store,
+        progress: &mut Progress,
+    ) -> anyhow::Result<Infallible> {
+        match mode {
+            Mode::Active => self.lead(journal, progress).await,
+            Mode::Standby => self.follow(progress).await,
+        }
+    }
+}

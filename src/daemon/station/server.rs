@@ -1,0 +1,356 @@
+//! What PostgreSQL and Redis share: a folder of Greylag's own, an account, a password, and a
+//! supervisor that brings the server to the station's mode.
+
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{ErrorKind, Write};
+use std::net::IpAddr;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, chown};
+use std::os::unix::process::{CommandExt, parent_id};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Gid, Pid, Uid, User, setgid, setgroups, setuid};
+use tokio::process::{Child, Command};
+use tokio::sync::watch::Receiver;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
+
+use super::StationPlan;
+use super::journal::Store;
+use crate::daemon::event_loop::Handle;
+use crate::daemon::fleet::{Database, StationConfig};
+use crate::station::{Mode, Service};
+use crate::wire::peer::{Key, Purpose};
+
+const MARKER: &str = "made-by-greylag";
+pub const POLL: Duration = Duration::from_millis(50);
+/// A server that does not answer a simple question in this time is taken for stuck.
+pub const ANSWER: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(200);
+/// A server is restarted quietly until it has failed for this long.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A server that follows the station's mode.
+pub trait Supervised: Send {
+    const NAME: &str;
+
+    /// Brings the server to a mode and keeps it there, until something fails. It may be dropped at
+    /// any `await`, and is then called afresh.
+    fn run(
+        &mut self,
+        mode: Mode,
+        journal: &mut Store,
+        progress: &mut Progress,
+    ) -> impl Future<Output = anyhow::Result<std::convert::Infallible>> + Send;
+}
+
+/// Tells the station how a server is doing.
+pub struct Progress {
+    name: &'static str,
+    node: Handle,
+    told: Option<Service>,
+    failing_since: Option<Instant>,
+}
+
+impl Progress {
+    pub fn changing(&mut self, what: &str) {
+        self.tell(Service::Changing(what.to_owned()));
+    }
+
+    pub fn running(&mut self, mode: Mode) {
+        self.failing_since = None;
+        self.tell(Service::Running(mode));
+    }
+
+    fn tell(&mut self, service: Service) {
+        if self.told.replace(service.clone()) != Some(service.clone()) {
+            let name = self.name;
+            self.node
+                .tell(move |now, node| node.with_station(now, |it| it.set_service(name, service)));
+        }
+    }
+}
+
+pub async fn supervise<S: Supervised>(
+    mut server: S,
+    mut journal: Store,
+    node: Handle,
+    mut mode: Receiver<Mode>,
+) -> Option<()> {
+    let mut progress = Progress {
+        name: S::NAME,
+        node,
+        told: None,
+        failing_since: None,
+    };
+    let mut last_error = String::new();
+    loop {
+        let wanted = *mode.borrow_and_update();
+        let attempt = async {
+            let Err(error) = server.run(wanted, &mut journal, &mut progress).await;
+            let error = format!("{error:#}");
+            if error != last_error {
+                warn!("{}: {error}", S::NAME);
+            }
+            match progress
+                .failing_since
+                .get_or_insert_with(Instant::now)
+                .elapsed()
+                < PATIENCE
+            {
+                true => progress.changing("restarting"),
+                false => progress.tell(Service::Failed(error.clone())),
+            }
+            last_error = error;
+            sleep(RETRY).await;
+        };
+        tokio::select! {
+            biased;
+            changed = mode.changed() => {
+                changed.ok()?;
+                (progress.told, progress.failing_since) = (None, None);
+            }
+            () = attempt => {}
+        }
+    }
+}
+
+/// Where one server lives, and how it is run.
+pub struct Home {
+    pub folder: PathBuf,
+    pub port: u16,
+    pub partner: (IpAddr, u16),
+    pub password: String,
+    bin_dir: PathBuf,
+    owner: Option<(Uid, Gid)>,
+    /// What makes the server shut down cleanly.
+    stop_signal: Signal,
+    child: Option<Child>,
+}
+
+/// What tells one kind of server from another.
+pub struct Kind {
+    pub name: &'static str,
+    pub config: fn(&StationConfig) -> &Option<Database>,
+    pub programs: &'static [&'static str],
+    /// Where else they may be, besides on the `PATH`.
+    pub usual_dirs: Vec<PathBuf>,
+    pub package: &'static str,
+    pub stop_signal: Signal,
+}
+
+impl Home {
+    /// `None` if the station has no such server.
+    pub fn open(
+        kind: Kind,
+        plan: &StationPlan,
+        key: &Key,
+        state_dir: &Path,
+    ) -> anyhow::Result<Option<Self>> {
+        let partner = plan
+            .partner
+            .as_ref()
+            .and_then(|(ip, it)| Some((*ip, (kind.config)(it).as_ref()?.port)));
+        let (Some(config), Some(partner), name) = ((kind.config)(&plan.config), partner, kind.name)
+        else {
+            return Ok(None);
+        };
+        let on_path = which::which(kind.programs[0])
+            .ok()
+            .and_then(|it| Some(it.canonicalize().ok()?.parent()?.to_owned()));
+        let mut dirs = config
+            .bin_dir
+            .clone()
+            .map_or_else(
+                || on_path.into_iter().chain(kind.usual_dirs).collect(),
+                |it| vec![it],
+            )
+            .into_iter();
+        let bin_dir = dirs.find(|dir| kind.programs.iter().all(|it| dir.join(it).is_file())).with_context(|| {
+            format!("cannot find {}; install the package {}, or set bin_dir under [node.station.{name}]", kind.programs.join(", "), kind.package)
+        })?;
+        let owner = Uid::effective().is_root().then(|| {
+            let user = User::from_name(&config.user)?.filter(|it| !it.uid.is_root());
+            user.map(|it| (it.uid, it.gid)).with_context(|| {
+                format!("{name} must not run as root, and there is no other user {:?}; set user under [node.station.{name}]", config.user)
+            })
+        });
+        let home = Self {
+            folder: std::path::absolute(state_dir.join(name))?,
+            port: config.port,
+            partner,
+            password: hex::encode(key.sign(Purpose::Password, name.as_bytes())),
+            bin_dir: std::path::absolute(bin_dir)?,
+            owner: owner.transpose()?,
+            stop_signal: kind.stop_signal,
+            child: None,
+        };
+        home.claim_folder()
+            .with_context(|| format!("cannot keep {name} in {}", home.folder.display()))?;
+        Ok(Some(home))
+    }
+
+    fn claim_folder(&self) -> anyhow::Result<()> {
+        if !self.folder.join(MARKER).exists() {
+            match DirBuilder::new().mode(0o700).create(&self.folder) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    let is_empty = fs::read_dir(&self.folder)?.next().is_none();
+                    ensure!(
+                        is_empty,
+                        "Greylag did not make that folder; move it, or choose another --state-dir"
+                    );
+                }
+                made => made?,
+            }
+            self.write(MARKER, "")?;
+        }
+        if let Some((uid, gid)) = self.owner {
+            chown(&self.folder, Some(uid.as_raw()), Some(gid.as_raw()))?;
+            for parent in self.folder.ancestors().skip(1) {
+                let metadata = parent.metadata()?;
+                let bits = [
+                    (metadata.uid() == uid.as_raw(), 0o100),
+                    (metadata.gid() == gid.as_raw(), 0o010),
+                    (true, 0o001),
+                ];
+                let may_enter = bits
+                    .iter()
+                    .any(|&(applies, bit)| applies && metadata.mode() & bit != 0);
+                ensure!(
+                    may_enter,
+                    "its user may not enter {0}; run `chmod o+x {0}`, or choose another --state-dir",
+                    parent.display()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes a file that only the server's user can read.
+    pub fn write(&self, name: &str, text: &str) -> std::io::Result<()> {
+        let path = self.folder.join(name);
+        // The folder is another user's, who could leave a link here.
+        let _ = fs::remove_file(&path);
+        let mut file = OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(path)?;
+        if let Some((uid, gid)) = self.owner {
+            std::os::unix::fs::fchown(&file, Some(uid.as_raw()), Some(gid.as_raw()))?;
+        }
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::File::open(&self.folder)?.sync_all()
+    }
+
+    /// One of the server's programs, to run as its user and for no longer than this daemon.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new("/proc/self/exe");
+        command.args([
+            "run-as",
+            &std::process::id().to_string(),
+            self.stop_signal.as_str(),
+        ]);
+        command.args(self.owner.map(|(uid, gid)| format!("--owner={uid}:{gid}")));
+        command.arg("--").arg(self.bin_dir.join(program));
+        // The user's own PG variables must not redirect anything, nor Ctrl-C reach the server first.
+        command
+            .env_clear()
+            .current_dir(&self.folder)
+            .process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::null());
+        command
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.take_if(|it| !matches!(it.try_wait(), Ok(None)));
+        self.child.is_some()
+    }
+
+    pub fn start(&mut self, command: &mut Command) -> anyhow::Result<()> {
+        self.child = Some(command.stdout(std::io::stderr()).spawn()?);
+        Ok(())
+    }
+
+    /// Tries until the server answers, or has ended.
+    pub async fn connect<T, F: Future<Output = anyhow::Result<T>>>(
+        &mut self,
+        connect: impl Fn() -> F,
+    ) -> anyhow::Result<T> {
+        loop {
+            if let Ok(Ok(connection)) = timeout(ANSWER, connect()).await {
+                return Ok(connection);
+            }
+            ensure!(
+                self.is_running(),
+                "the server has stopped; its own lines in the log say why"
+            );
+            sleep(POLL).await;
+        }
+    }
+
+    pub async fn stop(&mut self) {
+        if let Some(child) = &mut self.child {
+            child
+                .id()
+                .map(|id| kill(Pid::from_raw(id as i32), self.stop_signal));
+            if timeout(ANSWER * 6, child.wait()).await.is_err() {
+                let _ = child.kill().await;
+            }
+        }
+        self.child = None;
+    }
+
+    /// Asks the running server something, and kills it if it is stuck.
+    pub async fn ask<T, E: Into<anyhow::Error>>(
+        &mut self,
+        question: impl Future<Output = Result<T, E>>,
+    ) -> anyhow::Result<T> {
+        let Ok(answer) = timeout(ANSWER, question).await else {
+            self.child.as_mut().map(Child::start_kill);
+            bail!("the server has not answered for {ANSWER:?}");
+        };
+        answer.map_err(Into::into)
+    }
+}
+
+/// Runs a program to its end. It is killed if the caller gives up on it.
+pub async fn finish(command: &mut Command) -> anyhow::Result<()> {
+    let output = command.kill_on_drop(true).output().await?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "{}",
+        complaint.trim().replace('\n', " ")
+    );
+    Ok(())
+}
+
+/// The child's half of [`Home::command`]. A change of user would undo the signal, so that comes first.
+pub fn run_as(
+    parent: u32,
+    signal: Signal,
+    owner: Option<(u32, u32)>,
+    words: &[OsString],
+) -> anyhow::Result<()> {
+    if let Some((uid, gid)) = owner {
+        setgroups(&[])?;
+        setgid(gid.into())?;
+        setuid(uid.into())?;
+    }
+    set_pdeathsig(signal)?;
+    ensure!(
+        parent_id() == parent,
+        "process {parent} is no longer the parent"
+    );
+    Err(std::process::Command::new(&words[0])
+        .args(&words[1..])
+        .exec())
+    .with_context(|| format!("cannot run {}", words[0].display()))
+}

@@ -1,0 +1,98 @@
+//! The `[node.station]` table.
+
+use greylag::daemon::fleet::Fleet;
+
+use super::ms;
+
+const PAIR: &str = include_str!("../../configs/station.toml");
+
+fn load(text: &str) -> Result<Fleet, String> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("cluster.key"), "sixteen bytes ok").unwrap();
+    std::fs::write(folder.path().join("station.toml"), text).unwrap();
+    Fleet::load(&folder.path().join("station.toml")).map_err(|it| it.to_string())
+}
+
+#[test]
+fn the_example_loads_with_and_without_its_comments() {
+    let plain = load(PAIR).unwrap().nodes.remove(1).station.unwrap();
+    assert_eq!(
+        (plain.priority, plain.advert_interval, plain.postgres),
+        (100, ms(30), None)
+    );
+
+    let whole = PAIR
+        .replace("# [", "[")
+        .replace("# notify", "notify")
+        .replace("# command", "command");
+    let station = load(&whole).unwrap().nodes.remove(0).station.unwrap();
+    assert_eq!(
+        (
+            station.checks[0].timeout,
+            station.postgres.unwrap().port,
+            station.redis.unwrap().user
+        ),
+        (ms(1000), 5432, "redis".into())
+    );
+}
+
+#[test]
+fn a_mistake_is_named() {
+    for (from, to, expected) in [
+        (
+            "partner = 2",
+            "partner = 3",
+            "its partner must be another node of this file",
+        ),
+        (
+            "partner = 2",
+            "partner = 1",
+            "its partner must be another node of this file",
+        ),
+        (
+            "vrid = 51",
+            "vrid = 52",
+            "`vrid` differs from that of its partner, node 2",
+        ),
+        (
+            "vrid = 51",
+            "vird = 51",
+            "line 18: unknown key `vird` under [node.station]; the nearest is `vrid`",
+        ),
+        (
+            "vrid = 51",
+            "vrid = 51\nlead = 'never'",
+            "it belongs under [[node]]",
+        ),
+        (
+            "192.0.2.10/24",
+            "2001:db8::1/64",
+            "line 17: node 1: station.vip: expected one machine's IPv4 address",
+        ),
+        ("/24", "/33", "prefix length"),
+        (
+            "priority = 110",
+            "advert_interval = '25ms'",
+            "a multiple of 10ms",
+        ),
+        (
+            "priority = 110",
+            "retention = 30",
+            "expected a time with its unit",
+        ),
+        (
+            "# [node.station.redis]",
+            "[node.station.redis]",
+            "`redis` differs",
+        ),
+        (
+            "# notify = \"/",
+            "notify = \"'/",
+            "expected a program and its arguments",
+        ),
+        ("192.0.2.1:7653", "192.0.2.10:7653", "not the vip"),
+    ] {
+        let error = load(&PAIR.replacen(from, to, 1)).expect_err(expected);
+        assert!(error.contains(expected), "{error}\nlacks: {expected}");
+    }
+}
