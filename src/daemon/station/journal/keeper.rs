@@ -84,7 +84,15 @@ impl Keeper {
                     (self.partner, self.settled, self.sent) = (partner, None, None)
                 }
                 Input::Message(_, Content::Copied(copied)) => self.take_copied(copied)?,
-                Input::Message(from, content) => writes.push((from, content)),
+                Input::Message(from, content) => {
+                    // The partner's journal is another one, which may lack anything.
+                    if matches!(&content, Content::Copy(it) if it.journal != self.head.mirror)
+                        && self.settled.take().is_some()
+                    {
+                        self.sent = None;
+                    }
+                    writes.push((from, content));
+                }
             }
         }
         if !writes.is_empty() {
