@@ -45,7 +45,7 @@ impl Redis {
         home.write("redis.conf", &settings)?;
         home.write(
             "url",
-            &format!("redis://:{password}@{}:{port}\n", plan.config.vip),
+            &format!("redis://default:{password}@{}:{port}\n", plan.config.vip),
         )?;
         Ok(Some(Self(home)))
     }

@@ -22,7 +22,8 @@ use crate::station::Mode;
 use crate::wire::peer::Key;
 
 pub const NAME: &str = "postgres";
-const USER: &str = "greylag";
+/// Were it named as the schema is, users' own tables would go there.
+const USER: &str = "station";
 const DATABASE: &str = "postgres";
 const DATA: &str = "data";
 /// A folder that becomes `data` once it is whole.

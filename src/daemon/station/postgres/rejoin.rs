@@ -93,7 +93,8 @@ impl Postgres {
                 let mut dump = self.command("pg_dump");
                 dump.args([
                     "--format=custom",
-                    "--exclude-schema=greylag",
+                    "--exclude-table=greylag.journal",
+                    "--exclude-table=greylag.fed",
                     "--host=127.0.0.1",
                     "--file",
                     &file,
@@ -115,6 +116,6 @@ impl Postgres {
 }
 
 async fn has_users_tables(client: &Client) -> anyhow::Result<bool> {
-    let query = "SELECT EXISTS (SELECT FROM pg_stat_user_tables WHERE schemaname != 'greylag')";
+    let query = "SELECT EXISTS (SELECT FROM pg_stat_user_tables WHERE schemaname != 'greylag' OR relname NOT IN ('journal', 'fed'))";
     Ok(client.query_one(query, &[]).await?.get(0))
 }
