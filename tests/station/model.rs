@@ -27,6 +27,9 @@ struct Pair {
     mishaps: u8,
 }
 
+/// Something that happens to a machine, which is given its partner's present stand.
+type Event = fn(&mut Machine, Stand);
+
 fn started(index: usize, freshness: i64) -> Machine {
     Machine {
         stand: Stand::new(freshness, 100, index as u32),
@@ -92,10 +95,9 @@ impl Pair {
 
     /// What happens to a connected pair in any case. Its timers run out only once all else is done.
     fn calm(&self) -> Vec<Self> {
-        let each = |is_time_up, event: fn(&mut Machine, Stand)| {
-            (0..2).flat_map(move |it| self.after(it, is_time_up, event))
-        };
-        let events: [fn(&mut Machine, Stand); 4] = [
+        let each =
+            |is_time_up, event: Event| (0..2).flat_map(move |it| self.after(it, is_time_up, event));
+        let events: [Event; 4] = [
             |it, partner| (it.heard, it.late) = (Some(partner), None),
             |it, _| it.heard = it.late.take().or(it.heard),
             |it, _| it.services = Some(it.stand.state.mode()),
@@ -109,7 +111,7 @@ impl Pair {
     }
 
     fn mishaps(&self) -> Vec<Self> {
-        let events: [(bool, fn(&mut Machine, Stand)); 9] = [
+        let events: [(bool, Event); 9] = [
             (false, |it, _| *it = started(it.stand.tiebreak as usize, 0)),
             (false, |it, _| *it = started(it.stand.tiebreak as usize, 1)),
             (false, |it, _| it.heard = None),

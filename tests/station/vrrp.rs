@@ -83,11 +83,11 @@ impl Router {
 
     /// Whether it leads after hearing an advert of this priority, and then nothing for a time.
     fn leads_after(&mut self, priority: Option<u8>, time: u64) -> bool {
-        priority.map(|it| {
+        if let Some(priority) = priority {
             self.station
-                .hear_advert(self.now, OTHER, &advert(it))
-                .unwrap()
-        });
+                .hear_advert(self.now, OTHER, &advert(priority))
+                .unwrap();
+        }
         self.station.step(self.now, None);
         self.now += ms(time);
         self.station.step(self.now, None);

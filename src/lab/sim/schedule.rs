@@ -8,6 +8,7 @@ use super::{Breach, Control, Fault, Impairment, Layout, Promise, World};
 use crate::election::Election;
 use crate::lab::topology::Topology;
 use crate::node::Lead;
+use crate::station::State;
 
 const TRAFFIC_PERIOD: Duration = Duration::from_millis(10);
 const OUT_OF_TOUCH: Duration = Duration::from_millis(600);
@@ -42,6 +43,10 @@ pub fn random_layout(random: &mut Rng) -> Layout {
     if random.u8(..8) == 0 {
         layout.leads[random.usize(..nodes)] = [Lead::Never, Lead::Prefer][random.usize(..2)];
     }
+    // The first two have a link in every shape. With radios, partners would have to be listed.
+    if random.u8(..8) == 0 && control != Control::Radio {
+        layout.pair = Some([0, 1]);
+    }
     let mut sometimes = |most: f64| most * random.f64() * f64::from(random.u8(..2));
     Layout {
         impairment: Impairment {
@@ -61,7 +66,8 @@ pub fn run(layout: Layout, random: &mut Rng) -> Result<Duration, Breach> {
     let mut run = Run::start(layout, random)?;
     // Where capacity or preference decides, a follower's trouble may rightly move the master.
     let layout = run.world.layout();
-    let is_plain = !is_tight(layout) && !layout.leads.contains(&Lead::Prefer);
+    let is_plain =
+        !is_tight(layout) && !layout.leads.contains(&Lead::Prefer) && layout.pair.is_none();
     match run.random.u8(..4) {
         0 if is_plain => run.trouble_a_follower()?,
         _ => run.break_anything()?,
@@ -312,6 +318,15 @@ impl World {
     /// What is amiss, unless a whole fleet has one master or, if short of capacity, none overloaded.
     fn misshapen(&self) -> Option<String> {
         let masters = self.masters();
+        if let Some(pair) = self.layout().pair {
+            let states = pair.map(|it| Some(self.node(it)?.station()?.stand().state));
+            if ![State::Active, State::Standby]
+                .iter()
+                .all(|&it| states.contains(&Some(it)))
+            {
+                return Some(format!("the station rests at {states:?}"));
+            }
+        }
         if is_tight(self.layout()) {
             let overloaded = self.overloaded();
             return overloaded.map(|it| format!("master {} stays overloaded", it + 1));

@@ -18,8 +18,10 @@ impl World {
         let platforms = || 0..self.layout.platforms();
         let is_served = |&switch: &usize| {
             let master = self.master_of(switch);
-            master.is_some_and(|node| self.talks_to(node, switch) && self.masters().contains(&node))
-                || !platforms().any(|node| self.reaches(node, switch))
+            master.is_some_and(|node| {
+                self.talks_to(node, switch)
+                    && (self.masters().contains(&node) || self.leads_station(node))
+            }) || !platforms().any(|node| self.reaches(node, switch))
         };
         let is_lost = |&it: &usize| self.node(it).is_some_and(|it| it.role() == NodeRole::Lost);
         let switch = platforms().find(|switch| !is_served(switch));
@@ -29,6 +31,12 @@ impl World {
                 .find(is_lost)
                 .map(|it| format!("node {} is lost", it + 1))
         })
+    }
+
+    fn leads_station(&self, node: usize) -> bool {
+        self.node(node)
+            .and_then(|it| it.station())
+            .is_some_and(|it| it.stand().state.leads())
     }
 
     /// Who is master, and of what.

@@ -225,9 +225,10 @@ impl Postgres {
     }
 
     fn unmark(&self, name: &str) -> std::io::Result<()> {
-        self.has(name)
-            .then(|| fs::remove_file(self.path(name)))
-            .unwrap_or(Ok(()))
+        match self.has(name) {
+            true => fs::remove_file(self.path(name)),
+            false => Ok(()),
+        }
     }
 
     async fn lead(
