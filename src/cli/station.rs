@@ -49,7 +49,7 @@ struct History {
     #[arg(long, value_name = "ID")]
     node: Option<u16>,
     /// Only entries of this kind
-    #[arg(long, value_parser = ["load", "election", "failover", "link", "host", "station", "note"])]
+    #[arg(long, value_parser = journal::KINDS)]
     kind: Option<String>,
     /// Only the newest so many
     #[arg(long, value_name = "N", default_value_t = DEFAULT_HISTORY)]
@@ -67,6 +67,10 @@ fn unix_time(text: &str) -> anyhow::Result<f64> {
     let ago = humantime::parse_duration(text)
         .ok()
         .map(|it| unix_ms(it) as f64 / 1e3);
+    let text = &*match text.len() {
+        10 => format!("{text} 00:00:00"),
+        _ => text.to_owned(),
+    };
     let exact = || {
         Some(
             humantime::parse_rfc3339_weak(text)

@@ -194,9 +194,11 @@ impl EventLoop {
                     peers.transmit(now, node, registry, message);
                 }
                 Output::FailedOver(outage) => self.histograms.failover.observe(outage, 1),
-                Output::Station(output) => {
-                    self.station.as_mut().expect(HAS_CONTROLS).carry_out(output)
-                }
+                Output::Station(output) => self
+                    .station
+                    .as_mut()
+                    .expect(HAS_CONTROLS)
+                    .carry_out(registry, output),
                 Output::Journal(from, content) => self
                     .station
                     .as_ref()

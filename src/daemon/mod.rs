@@ -20,7 +20,7 @@ mod state;
 pub mod station;
 mod switch_sockets;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -33,6 +33,8 @@ use self::http::Api;
 use self::routes::Routing;
 use self::state::StateDir;
 use crate::node::Node;
+
+const LAST_NOTIFY_LIMIT: Duration = Duration::from_secs(10);
 
 /// Runs a node until it is told to stop.
 pub fn run(plan: &Plan) -> anyhow::Result<()> {
@@ -78,7 +80,7 @@ pub fn run(plan: &Plan) -> anyhow::Result<()> {
         journal,
     };
     side_thread::fill(&side, api, http.transpose()?, state.clone(), routing)?;
-    parts.map(|it| it.start(&handle, &side)).transpose()?;
+    let has_notified = parts.map(|it| it.start(&handle, &side)).transpose()?;
     side_thread::run("side", side)?;
 
     interfaces::warn_of_small_mtus(&plan.settings.own().radios);
@@ -86,6 +88,7 @@ pub fn run(plan: &Plan) -> anyhow::Result<()> {
     let http = plan.http.map(tracing::field::display);
     info!(openflow = %plan.openflow, http, capacity, "node {id} started");
     let node = event_loop.run()?;
+    has_notified.map(|it| it.recv_timeout(LAST_NOTIFY_LIMIT));
     let parts = (0..).map_while(|part| node.lasting_records(part));
     state.map_or(Ok(()), |state| state.save(parts.flatten().collect()))
 }

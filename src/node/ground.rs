@@ -137,7 +137,7 @@ impl Node {
             (State::Standby, Some(State::Active), Some(id)) => {
                 self.send_to_station(now, NodeId(id), Content::Switchover(true));
             }
-            (.., None) => return Err(SwitchoverError::NotActive),
+            (own, _, None) if !own.leads() => return Err(SwitchoverError::NotActive),
             (_, None, _) => return Err(SwitchoverError::PartnerSilent),
             (own, Some(partner), _) => return Err(SwitchoverError::NotReady(own, partner)),
         }

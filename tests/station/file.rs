@@ -70,6 +70,12 @@ fn a_mistake_is_named() {
             "line 17: node 1: station.vip: expected one machine's IPv4 address",
         ),
         ("/24", "/33", "prefix length"),
+        ("2.10/24", "2.0/24", "a network's own or broadcast address"),
+        (
+            "partner = 2",
+            "advert_interval = '5s'",
+            "at most 1s with no partner",
+        ),
         (
             "priority = 110",
             "advert_interval = '25ms'",

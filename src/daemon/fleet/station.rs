@@ -118,7 +118,7 @@ pub(super) fn station(field: Field, id: NodeId) -> Result<StationConfig, Mistake
             .transpose()
     };
     let checks = list("check", "a [[node.station.check]] table for each check")?.into_iter();
-    Ok(StationConfig {
+    let config = StationConfig {
         partner: section.get("partner").map(node_id).transpose()?,
         interface: interface_name(section.require("interface")?)?,
         vip,
@@ -154,7 +154,23 @@ pub(super) fn station(field: Field, id: NodeId) -> Result<StationConfig, Mistake
         notify: section.get("notify").map(command).transpose()?,
         postgres: database("postgres", 5432)?,
         redis: database("redis", 6379)?,
-    })
+    };
+    let is_repeat = |(index, check): (usize, &Check)| {
+        config.checks[..index]
+            .iter()
+            .any(|it| it.command == check.command)
+    };
+    if config.checks.iter().enumerate().any(is_repeat) {
+        return Err(section
+            .require("check")?
+            .mistake("two checks have the same command"));
+    }
+    if config.partner.is_none() && config.advert_interval > SECOND {
+        return Err(section
+            .require("advert_interval")?
+            .expected("at most 1s with no partner, or a start would not wait to hear the other"));
+    }
+    Ok(config)
 }
 
 fn ipv4(text: &str) -> Result<Ipv4Addr, String> {
@@ -167,10 +183,15 @@ fn ipv4(text: &str) -> Result<Ipv4Addr, String> {
 fn address_with_prefix(text: &str) -> Result<(Ipv4Addr, u8), String> {
     let (address, length) = text.split_once('/').unwrap_or((text, "32"));
     let length = length.parse().ok().filter(|it| (1..=32).contains(it));
-    Ok((
-        ipv4(address)?,
-        length.ok_or_else(|| format!("the prefix length in {text:?} is not from 1 to 32"))?,
-    ))
+    let length: u8 =
+        length.ok_or_else(|| format!("the prefix length in {text:?} is not from 1 to 32"))?;
+    let (address, host_bits) = (ipv4(address)?, u32::MAX >> (length - 1) >> 1);
+    match length < 31 && [0, host_bits].contains(&(address.to_bits() & host_bits)) {
+        true => Err(format!(
+            "{text} is a network's own or broadcast address, not a machine's"
+        )),
+        false => Ok((address, length)),
+    }
 }
 
 fn advert_interval(field: Field) -> Result<Duration, Mistake> {

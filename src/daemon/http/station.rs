@@ -86,6 +86,16 @@ pub async fn history(
             format!("the limit is at most {MOST_HISTORY}"),
         ));
     }
+    if query
+        .kind
+        .as_deref()
+        .is_some_and(|it| !journal::KINDS.contains(&it))
+    {
+        return Err((
+            StatusCode::BAD_REQUEST,
+            format!("the kinds are {}", journal::KINDS.join(", ")),
+        ));
+    }
     let filter = Filter {
         since: query.since.map_or(i64::MIN, |it| (it * 1e3).round() as i64),
         until: query.until.map_or(i64::MAX, |it| (it * 1e3).round() as i64),

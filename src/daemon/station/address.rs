@@ -35,15 +35,26 @@ pub struct Address {
     prefix_length: u8,
 }
 
+/// Open it before any other socket. A killed process's are closed from the last to the first, and
+/// this one takes some 10 ms, for which the partner would not see the others close.
+pub fn frame_socket() -> nix::Result<OwnedFd> {
+    socket(
+        AddressFamily::Packet,
+        SockType::Raw,
+        SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK,
+        None,
+    )
+}
+
 impl Address {
     /// Removes the address, which an earlier run may have left.
-    pub async fn open(config: &StationConfig) -> anyhow::Result<Self> {
+    pub async fn open(config: &StationConfig, frames: OwnedFd) -> anyhow::Result<Self> {
         let (connection, netlink, _) = rtnetlink::new_connection()?;
         tokio::spawn(connection);
-        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+
         let address = Self {
             netlink,
-            frames: socket(AddressFamily::Packet, SockType::Raw, flags, None)?,
+            frames,
             interface: config.interface.clone(),
             vip: config.vip,
             prefix_length: config.prefix_length,

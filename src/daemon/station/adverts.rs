@@ -8,7 +8,8 @@ use anyhow::{Context, anyhow};
 use mio::net::UdpSocket;
 use mio::{Interest, Registry};
 use nix::ifaddrs::getifaddrs;
-use socket2::{Domain, Socket, Type};
+use nix::net::if_::if_nametoindex;
+use socket2::{Domain, InterfaceIndexOrAddress, Socket, Type};
 
 use super::checks::index_of;
 use crate::daemon::fleet::StationConfig;
@@ -60,12 +61,13 @@ impl Adverts {
         socket.set_tos_v4(TYPE_OF_SERVICE)?;
         if config.unicast_peer.is_some() {
             socket.set_ttl_v4(TTL.into())?;
+            socket.set_freebind_v4(true)?;
             socket.bind(&std::net::SocketAddr::from((source, 0)).into())?;
         } else {
             socket.set_multicast_ttl_v4(TTL.into())?;
             socket.set_multicast_loop_v4(false)?;
-            socket.set_multicast_if_v4(&source)?;
-            socket.join_multicast_v4(&GROUP, &source)?;
+            let index = if_nametoindex(config.interface.as_str())?;
+            socket.join_multicast_v4_n(&GROUP, &InterfaceIndexOrAddress::Index(index))?;
         }
         Ok(socket)
     }
@@ -76,6 +78,12 @@ impl Adverts {
             Some(_) => Ok(()),
             None => registry.register(&mut self.socket, Source::Adverts.into(), Interest::READABLE),
         }
+    }
+
+    /// An interface that has been down may be a new one of the same name.
+    pub fn reopen(&mut self, registry: &Registry) -> io::Result<()> {
+        self.socket = UdpSocket::from_std(Self::socket(&self.config, self.source)?.into());
+        self.register(registry)
     }
 
     pub fn read(&mut self, now: Instant, node: &mut Node, is_ready: bool) {
@@ -95,7 +103,7 @@ impl Adverts {
     pub fn send(&self, advert: &Advert) {
         let to = self.config.unicast_peer.unwrap_or(GROUP);
         let bytes = advert.encode(self.config.pseudo_header.then_some([self.source, to]));
-        // An interface that cannot send fails its check.
+        // Another follows within the interval.
         let _ = self.socket.send_to(&bytes, (to, 0).into());
     }
 }

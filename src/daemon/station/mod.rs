@@ -9,6 +9,7 @@ mod redis;
 pub mod server;
 
 use std::net::IpAddr;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Instant;
@@ -16,6 +17,7 @@ use std::time::Instant;
 use mio::Registry;
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
+use tracing::warn;
 
 use self::address::Address;
 use self::adverts::Adverts;
@@ -28,7 +30,7 @@ use super::fleet::StationConfig;
 use super::side_thread;
 use crate::election::NodeId;
 use crate::node::{Node, tiebreak};
-use crate::station::{self, ADDRESS, JOURNAL, Mode, Output};
+use crate::station::{self, ADDRESS, JOURNAL, Mode, Output, State};
 use crate::wire::peer::Key;
 use crate::wire::peer::proto::station_message::Content;
 use crate::wire::vrrp::Advert;
@@ -43,6 +45,7 @@ pub struct StationPlan {
 /// All that has been opened and checked, and has yet to run.
 pub struct Parts {
     config: StationConfig,
+    frames: OwnedFd,
     store: Store,
     journal_path: PathBuf,
     postgres: Option<Postgres>,
@@ -71,6 +74,7 @@ pub fn open(
 ) -> anyhow::Result<(station::Settings, Controls, Parts)> {
     let config = plan.config.clone();
     let adverts = Adverts::open(&config)?;
+    let frames = address::frame_socket()?;
     checks::verify(&config)?;
     let journal_path = folder.join(journal::FILE);
     let store = Store::open(&journal_path)?;
@@ -115,6 +119,7 @@ pub fn open(
     };
     let parts = Parts {
         config,
+        frames,
         store,
         journal_path,
         postgres,
@@ -128,9 +133,10 @@ pub fn open(
 }
 
 impl Parts {
-    /// The address is kept on `side`. All that can be slow gets threads of its own.
-    pub fn start(self, node: &Handle, side: &Runtime) -> anyhow::Result<()> {
-        let address = side.block_on(Address::open(&self.config))?;
+    /// The address is kept on `side`. All that can be slow gets threads of its own. Yields a
+    /// channel that closes once the hook has had the last change.
+    pub fn start(self, node: &Handle, side: &Runtime) -> anyhow::Result<mpsc::Receiver<()>> {
+        let address = side.block_on(Address::open(&self.config, self.frames))?;
         let netlink = address.netlink();
         side.spawn(address.follow(node.clone(), self.mode.clone(), self.announcements));
         journal::spawn(self.store, self.config.retention, self.inputs, node.clone())?;
@@ -144,7 +150,11 @@ impl Parts {
         for check in self.config.checks {
             services.spawn(checks::repeat(check, node.clone()));
         }
-        services.spawn(checks::notify(self.config.notify, self.changes));
+        let (is_notifying, has_notified) = mpsc::channel();
+        services.spawn(async move {
+            checks::notify(self.config.notify, self.changes).await;
+            drop(is_notifying);
+        });
         if let Some(postgres) = self.postgres {
             let journal = Store::open_to_read(&self.journal_path)?;
             services.spawn(server::supervise(
@@ -158,7 +168,8 @@ impl Parts {
             let journal = Store::open_to_read(&self.journal_path)?;
             services.spawn(server::supervise(redis, journal, node.clone(), self.mode));
         }
-        Ok(side_thread::run("services", services)?)
+        side_thread::run("services", services)?;
+        Ok(has_notified)
     }
 }
 
@@ -179,9 +190,14 @@ impl Controls {
         let _ = self.journal.send(Input::Message(from, content));
     }
 
-    pub fn carry_out(&mut self, output: Output) {
+    pub fn carry_out(&mut self, registry: &Registry, output: Output) {
         match output {
             Output::Changed { from, to, why } => {
+                if from == State::Fault
+                    && let Err(error) = self.adverts.reopen(registry)
+                {
+                    warn!("cannot speak VRRP: {error}");
+                }
                 if to.mode() != from.mode() {
                     self.mode.send_replace(to.mode());
                 }

@@ -2,13 +2,16 @@
 
 use std::convert::Infallible;
 use std::path::Path;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use redis::{Client, InfoDict, cmd};
-use tokio::time::sleep;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Client, InfoDict, cmd};
+use tokio::time::{Instant, sleep};
+use tracing::warn;
 
 use super::StationPlan;
-use super::journal::{Line, Store};
+use super::journal::{KINDS, Line, Store, unix_ms};
 use super::server::{Home, Kind, POLL, Progress, Supervised};
 use crate::station::Mode;
 use crate::wire::peer::Key;
@@ -16,7 +19,18 @@ use crate::wire::peer::Key;
 pub const NAME: &str = "redis";
 const ENTRIES_PER_ROUND: u32 = 5000;
 
-pub struct Redis(Home);
+/// The hashes are filled afresh this often, without what the journal has dropped.
+const REFILL_PERIOD: Duration = Duration::from_secs(3600);
+
+pub struct Redis {
+    home: Home,
+    /// Whether it has had nothing of its own since it was last saved.
+    is_saved: bool,
+}
+
+fn hashes() -> Vec<String> {
+    KINDS.iter().map(|kind| format!("greylag:{kind}")).collect()
+}
 
 impl Redis {
     pub fn open(plan: &StationPlan, key: &Key, state_dir: &Path) -> anyhow::Result<Option<Self>> {
@@ -26,20 +40,17 @@ impl Redis {
             programs: &["redis-server"],
             usual_dirs: vec!["/usr/bin".into()],
             package: "redis-server",
-            stop_signal: Signal::SIGTERM,
+            // It may refuse any other, and has written each change before answering.
+            stop_signal: Signal::SIGKILL,
         };
         let Some(home) = Home::open(kind, plan, key, state_dir)? else {
             return Ok(None);
         };
-        let Home {
-            port,
-            password,
-            partner: (host, partner_port),
-            ..
-        } = &home;
-        // It always starts as a replica and from its own file, since an empty master wipes its replica.
+        let Home { port, password, .. } = &home;
+        // It starts as the replica of nothing: an empty master would wipe its replica, and a real
+        // replica be wiped before it was saved.
         let settings = format!(
-            "port {port}\nrequirepass {password}\nmasterauth {password}\nreplicaof {host} {partner_port}\n\
+            "port {port}\nrequirepass {password}\nmasterauth {password}\nreplicaof 0.0.0.0 0\n\
              appendonly yes\nsave \"\"\nrepl-diskless-sync-delay 0\nrepl-timeout 5\nrepl-ping-replica-period 1\nloglevel warning\n"
         );
         home.write("redis.conf", &settings)?;
@@ -47,7 +58,38 @@ impl Redis {
             "url",
             &format!("redis://default:{password}@{}:{port}\n", plan.config.vip),
         )?;
-        Ok(Some(Self(home)))
+        Ok(Some(Self {
+            home,
+            is_saved: false,
+        }))
+    }
+
+    /// Keeps a copy if there are users' own keys, which following the partner would replace.
+    async fn save(&mut self, connection: &mut MultiplexedConnection) -> anyhow::Result<()> {
+        let counts = redis::pipe()
+            .exists(hashes())
+            .cmd("INFO")
+            .arg("keyspace")
+            .clone();
+        let (own, keyspace): (usize, String) =
+            self.home.ask(counts.query_async(connection)).await?;
+        let all = keyspace
+            .split("keys=")
+            .skip(1)
+            .filter_map(|it| it.split(',').next()?.parse::<usize>().ok());
+        if all.sum::<usize>() > own {
+            cmd("SAVE").exec_async(connection).await?;
+            let file = self
+                .home
+                .folder
+                .join(format!("saved-{}.rdb", unix_ms(Duration::ZERO)));
+            std::fs::rename(self.home.folder.join("dump.rdb"), &file)?;
+            warn!(
+                "redis: saved this side's keys in {}, before following the partner",
+                file.display()
+            );
+        }
+        Ok(())
     }
 }
 
@@ -60,7 +102,7 @@ impl Supervised for Redis {
         journal: &mut Store,
         progress: &mut Progress,
     ) -> anyhow::Result<Infallible> {
-        let home = &mut self.0;
+        let home = &mut self.home;
         if !home.is_running() {
             progress.changing("starting");
             home.start(home.command("redis-server").arg("./redis.conf"))?;
@@ -70,18 +112,27 @@ impl Supervised for Redis {
             home.password, home.port
         ))?;
         let loaded = || async {
-            let mut connection = client.get_multiplexed_async_connection().await?;
+            let config = AsyncConnectionConfig::new().set_response_timeout(None);
+            let mut connection = client
+                .get_multiplexed_async_connection_with_config(&config)
+                .await?;
             cmd("DBSIZE").exec_async(&mut connection).await?;
             Ok(connection)
         };
         let mut connection = home.connect(loaded).await?;
+        if mode == Mode::Standby && !self.is_saved {
+            progress.changing("saving what only this side holds");
+            self.save(&mut connection).await?;
+        }
+        self.is_saved = mode == Mode::Standby;
+        let home = &mut self.home;
         let master = match mode {
             Mode::Active => ("NO".to_owned(), "ONE".to_owned()),
             Mode::Standby => (home.partner.0.to_string(), home.partner.1.to_string()),
         };
         home.ask(cmd("REPLICAOF").arg(master).exec_async(&mut connection))
             .await?;
-        let mut fed = 0;
+        let (mut fed, mut next_refill) = (0, Instant::now());
         loop {
             let info: InfoDict = home
                 .ask(cmd("INFO").arg("replication").query_async(&mut connection))
@@ -96,6 +147,10 @@ impl Supervised for Redis {
             }
             if mode == Mode::Active {
                 let mut writes = redis::pipe();
+                if Instant::now() >= next_refill {
+                    (fed, next_refill) = (0, Instant::now() + REFILL_PERIOD);
+                    writes.atomic().del(hashes());
+                }
                 for entry in journal.latest(fed, ENTRIES_PER_ROUND)? {
                     fed = entry.row;
                     let line = Line::from(entry);

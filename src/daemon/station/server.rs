@@ -4,7 +4,7 @@
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{ErrorKind, Write};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, chown};
 use std::os::unix::process::{CommandExt, parent_id};
 use std::path::{Path, PathBuf};
@@ -93,21 +93,24 @@ pub async fn supervise<S: Supervised>(
         let wanted = *mode.borrow_and_update();
         let attempt = async {
             let Err(error) = server.run(wanted, &mut journal, &mut progress).await;
-            let error = format!("{error:#}");
+            // Some errors repeat their causes.
+            let mut causes: Vec<_> = error.chain().map(ToString::to_string).collect();
+            causes.dedup();
+            let error = causes.join(": ");
             if error != last_error {
                 warn!("{}: {error}", S::NAME);
             }
-            match progress
+            let has_failed = progress
                 .failing_since
                 .get_or_insert_with(Instant::now)
                 .elapsed()
-                < PATIENCE
-            {
-                true => progress.changing("restarting"),
-                false => progress.tell(Service::Failed(error.clone())),
+                >= PATIENCE;
+            match has_failed {
+                true => progress.tell(Service::Failed(error.clone())),
+                false => progress.changing("restarting"),
             }
             last_error = error;
-            sleep(RETRY).await;
+            sleep(if has_failed { RETRY * 10 } else { RETRY }).await;
         };
         tokio::select! {
             biased;
@@ -128,7 +131,7 @@ pub struct Home {
     pub password: String,
     bin_dir: PathBuf,
     owner: Option<(Uid, Gid)>,
-    /// What makes the server shut down cleanly.
+    /// What stops the server with nothing lost.
     stop_signal: Signal,
     child: Option<Child>,
 }
@@ -231,6 +234,10 @@ impl Home {
         Ok(())
     }
 
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.folder.join(name)).unwrap_or_default()
+    }
+
     /// Writes a file that only the server's user can read.
     pub fn write(&self, name: &str, text: &str) -> std::io::Result<()> {
         let path = self.folder.join(name);
@@ -274,24 +281,30 @@ impl Home {
     }
 
     pub fn start(&mut self, command: &mut Command) -> anyhow::Result<()> {
+        // A server would settle for the addresses that are free.
+        let port = self.port;
+        TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).with_context(|| {
+            format!("cannot listen on port {port}; stop what does, or set another `port`")
+        })?;
         self.child = Some(command.stdout(std::io::stderr()).spawn()?);
         Ok(())
     }
 
-    /// Tries until the server answers, or has ended.
+    /// Tries for a while, since a server that is starting turns connections away.
     pub async fn connect<T, F: Future<Output = anyhow::Result<T>>>(
         &mut self,
         connect: impl Fn() -> F,
     ) -> anyhow::Result<T> {
+        let give_up = Instant::now() + ANSWER;
         loop {
-            if let Ok(Ok(connection)) = timeout(ANSWER, connect()).await {
-                return Ok(connection);
+            match self.ask(connect()).await {
+                Ok(connection) => return Ok(connection),
+                Err(_) if !self.is_running() => {
+                    bail!("the server has stopped; its own lines in the log say why")
+                }
+                Err(error) if Instant::now() >= give_up => return Err(error),
+                Err(_) => sleep(POLL).await,
             }
-            ensure!(
-                self.is_running(),
-                "the server has stopped; its own lines in the log say why"
-            );
-            sleep(POLL).await;
         }
     }
 
@@ -344,6 +357,8 @@ pub fn run_as(
         setgid(gid.into())?;
         setuid(uid.into())?;
     }
+    // A daemon that is not root may have been granted some.
+    caps::clear(None, caps::CapSet::Ambient)?;
     set_pdeathsig(signal)?;
     ensure!(
         parent_id() == parent,

@@ -16,6 +16,9 @@ use crate::station::JOURNAL;
 use crate::wire::peer::proto::Entry;
 
 pub const FILE: &str = "journal.sqlite";
+pub const KINDS: [&str; 7] = [
+    "load", "election", "failover", "link", "host", "station", "note",
+];
 /// A purge always writes, so it also shows whether a disk that failed works again.
 const PURGE_PERIOD: Duration = Duration::from_secs(5);
 
@@ -115,7 +118,10 @@ fn keep(
         if now >= next_purge {
             let purged = keeper.purge(unix_ms(retention));
             next_purge = now + PURGE_PERIOD * u32::from(!matches!(purged, Ok(true)));
-            verdict = purged.map(drop).map_err(|it| it.to_string());
+            verdict = match keeper.store().has_file() {
+                true => purged.map(drop).map_err(|it| it.to_string()),
+                false => Err("its file has been removed; restart the node".to_owned()),
+            };
         }
         let (outbox, tally, verdict) = (
             std::mem::take(&mut keeper.outbox),

@@ -1,6 +1,7 @@
 //! The journal's SQLite file. Entries are only ever added, and each has an identity of its own, so
 //! two journals are reconciled by giving each what the other has.
 
+use std::fs::OpenOptions;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -66,6 +67,8 @@ fn entry(row: &Row) -> Result<Entry> {
 impl Store {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let open = || {
+            // SQLite would not say why it cannot.
+            OpenOptions::new().append(true).create(true).open(path)?;
             let connection = Connection::open(path)?;
             let version: i64 =
                 connection.pragma_query_value(None, "user_version", |it| it.get(0))?;
@@ -85,6 +88,10 @@ impl Store {
 
     pub fn open_to_read(path: &Path) -> Result<Self> {
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map(Self)
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.0.path().is_none_or(|it| Path::new(it).exists())
     }
 
     pub fn head(&self) -> Result<Head> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use tokio_postgres::Client;
+use tokio_postgres::error::SqlState;
 
 use crate::daemon::station::journal::{Store, unix_ms};
 use crate::wire::peer::proto::Entry;
@@ -31,19 +32,38 @@ const PURGE: &str = "DELETE FROM greylag.journal WHERE ctid = ANY (ARRAY (
 pub struct Feed {
     retention: Duration,
     next_purge: Instant,
+    has_schema: bool,
 }
 
 impl Feed {
-    pub async fn new(client: &Client, retention: Duration) -> anyhow::Result<Self> {
-        client.batch_execute(SCHEMA).await?;
-        Ok(Self {
+    pub fn new(retention: Duration) -> Self {
+        Self {
             retention,
             next_purge: Instant::now(),
+            has_schema: false,
+        }
+    }
+
+    /// True if there is more to do at once. A user's lock on the table only holds the feed up.
+    pub async fn step(&mut self, client: &Client, journal: &mut Store) -> anyhow::Result<bool> {
+        self.feed(client, journal).await.or_else(|error| {
+            let code = error.downcast_ref().and_then(tokio_postgres::Error::code);
+            if code == Some(&SqlState::QUERY_CANCELED) {
+                Ok(false)
+            } else {
+                Err(error)
+            }
         })
     }
 
-    /// True if there is more to do at once.
-    pub async fn step(&mut self, client: &Client, journal: &mut Store) -> anyhow::Result<bool> {
+    async fn feed(&mut self, client: &Client, journal: &mut Store) -> anyhow::Result<bool> {
+        if !self.has_schema {
+            client
+                .batch_execute("SET statement_timeout = '1500ms'")
+                .await?;
+            client.batch_execute(SCHEMA).await?;
+            self.has_schema = true;
+        }
         let head = journal.head()?;
         let fed = client
             .query("SELECT journal, last_row FROM greylag.fed", &[])

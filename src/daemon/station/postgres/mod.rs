@@ -9,14 +9,14 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use nix::sys::signal::Signal;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::{Client, Config, NoTls};
 
 use super::StationPlan;
-use super::journal::Store;
+use super::journal::{Store, unix_ms};
 use super::server::{ANSWER, Home, Kind, POLL, Progress, Supervised, finish};
 use crate::station::Mode;
 use crate::wire::peer::Key;
@@ -25,10 +25,13 @@ pub const NAME: &str = "postgres";
 /// Were it named as the schema is, users' own tables would go there.
 const USER: &str = "station";
 const DATABASE: &str = "postgres";
+/// One for each key that the fleet has had, newest first. The data may know only an old one.
+const PASSWORDS: &str = "passwords";
 const DATA: &str = "data";
 /// A folder that becomes `data` once it is whole.
 const DRAFT: &str = "data.new";
 /// Marks data that has taken writes of its own, or cannot follow the partner's for another reason.
+/// It holds the time, which names the dumps.
 const FORKED: &str = "forked";
 /// Marks data that has been saved and is being rewritten, and so must not be started.
 const REWRITING: &str = "rewriting";
@@ -121,6 +124,7 @@ impl Postgres {
                 "pg_basebackup",
                 "pg_rewind",
                 "pg_dump",
+                "pg_dumpall",
             ],
             usual_dirs: debian_dirs(),
             package: "postgresql",
@@ -130,7 +134,10 @@ impl Postgres {
             return Ok(None);
         };
         let Home { password, port, .. } = &home;
-        home.write("password", password)?;
+        let earlier = home.read(PASSWORDS);
+        if earlier.lines().next() != Some(password) {
+            home.write(PASSWORDS, &format!("{password}\n{earlier}"))?;
+        }
         home.write("passfile", &format!("*:*:*:{USER}:{password}\n"))?;
         home.write(
             "pg_hba.conf",
@@ -178,8 +185,8 @@ impl Postgres {
         )
     }
 
-    /// Starts the server, unless it runs, and waits until it answers.
-    async fn start(&mut self, settings: &[&str]) -> anyhow::Result<Client> {
+    /// Starts the server, unless it runs. Yields a connection, and the password that it took.
+    async fn start(&mut self, settings: &[&str]) -> anyhow::Result<(Client, String)> {
         if !self.home.is_running() {
             let (port, rules) = (
                 format!("port={}", self.home.port),
@@ -192,14 +199,22 @@ impl Postgres {
             }
             self.home.start(&mut command)?;
         }
-        let (password, local) = (self.home.password.clone(), self.local());
-        self.home
-            .connect(|| connect(&password, local, DATABASE))
-            .await
+        let (passwords, local) = (self.home.read(PASSWORDS), self.local());
+        let with_any = || async {
+            let mut last_error = anyhow!("the file {PASSWORDS} is empty");
+            for password in passwords.lines() {
+                match connect(password, local, DATABASE).await {
+                    Ok(client) => return Ok((client, password.to_owned())),
+                    Err(error) => last_error = error,
+                }
+            }
+            Err(last_error)
+        };
+        self.home.connect(with_any).await
     }
 
     /// Starts it for users. It is a standby if its folder says so.
-    async fn start_open(&mut self) -> anyhow::Result<Client> {
+    async fn start_open(&mut self) -> anyhow::Result<(Client, String)> {
         if self.is_closed {
             self.home.stop().await;
             self.is_closed = false;
@@ -224,6 +239,11 @@ impl Postgres {
         }
     }
 
+    fn mark_forked(&self) -> std::io::Result<()> {
+        self.home
+            .write(FORKED, &unix_ms(Duration::ZERO).to_string())
+    }
+
     fn unmark(&self, name: &str) -> std::io::Result<()> {
         match self.has(name) {
             true => fs::remove_file(self.path(name)),
@@ -240,14 +260,15 @@ impl Postgres {
             !self.has(REWRITING),
             "it was cut off while rejoining, and needs its partner's data"
         );
-        self.home.write(FORKED, "")?;
+        self.mark_forked()?;
         if !self.has(DATA) {
             progress.changing("making a new database");
             let mut initdb = self.command("initdb");
             initdb.args([
                 "--username",
                 USER,
-                "--pwfile=password",
+                "--pwfile",
+                PASSWORDS,
                 "--auth=scram-sha-256",
                 "--encoding=UTF8",
                 "--no-locale",
@@ -256,18 +277,27 @@ impl Postgres {
             self.unmark(REWRITING)?;
         }
         progress.changing("promoting");
-        let client = self.start_open().await?;
+        let (client, password) = self.start_open().await?;
         if self.home.ask(is_standby(&client)).await? {
-            let is_promoted: bool = client.query_one("SELECT pg_promote()", &[]).await?.get(0);
-            ensure!(is_promoted, "it was not promoted within a minute");
+            self.home
+                .ask(client.batch_execute("SELECT pg_promote(false)"))
+                .await?;
+            while self.home.ask(is_standby(&client)).await? {
+                sleep(POLL / 5).await;
+            }
         }
-        let mut feed = feed::Feed::new(&client, self.retention).await?;
+        if password != self.home.password {
+            let change = format!("ALTER ROLE {USER} PASSWORD '{}'", self.home.password);
+            self.home.ask(client.batch_execute(&change)).await?;
+        }
+        let mut feed = feed::Feed::new(self.retention);
         // The partner cannot be rewound to this timeline before there is a checkpoint on it.
-        let second = connect(&self.home.password, self.local(), DATABASE).await?;
+        let (second, _) = self.start_open().await?;
         tokio::spawn(async move { second.batch_execute("CHECKPOINT").await });
         loop {
+            let has_more = self.home.ask(feed.step(&client, journal)).await?;
             progress.running(Mode::Active);
-            if !self.home.ask(feed.step(&client, journal)).await? {
+            if !has_more {
                 sleep(POLL).await;
             }
         }
@@ -285,7 +315,7 @@ impl Postgres {
             self.rejoin(progress).await?;
         }
         progress.changing("starting as a standby");
-        let client = self.start_open().await?;
+        let (client, _) = self.start_open().await?;
         let query = "SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming'";
         let (mut give_up, mut replayed) = (Instant::now() + STREAMING_LIMIT, None::<String>);
         loop {
@@ -303,7 +333,7 @@ impl Postgres {
             if is_streaming || has_advanced || self.partner_lineage().await.is_none() {
                 give_up = Instant::now() + STREAMING_LIMIT;
             } else if Instant::now() >= give_up {
-                self.home.write(FORKED, "")?;
+                self.mark_forked()?;
                 anyhow::bail!("it cannot stream from its partner, and will be rejoined");
             }
             sleep(POLL * 4).await;

@@ -1,17 +1,22 @@
 //! Makes a server that has a history of its own into a standby of its partner.
 
-use std::time::Duration;
-
 use anyhow::Context;
+use tokio::process::Command;
 use tokio::time::sleep;
-use tokio_postgres::Client;
+
 use tracing::{info, warn};
 
 use super::{DATA, FORKED, Lineage, POLL, Postgres, REWRITING, connect, lineage};
-use crate::daemon::station::journal::unix_ms;
+
 use crate::daemon::station::server::{Progress, finish};
 
 const STANDBY_SIGNAL: &str = "data/standby.signal";
+
+/// What initdb makes has an oid below 16384.
+const HAS_USERS_ROLES: &str = "SELECT EXISTS (SELECT FROM pg_roles WHERE oid >= 16384)";
+const HAS_USERS_OBJECTS: &str = "SELECT EXISTS (SELECT FROM pg_class WHERE oid >= 16384 AND relkind NOT IN ('i', 't')
+        AND oid::regclass::text NOT IN ('greylag.journal', 'greylag.fed'))
+    OR EXISTS (SELECT FROM pg_proc WHERE oid >= 16384) OR EXISTS (SELECT FROM pg_largeobject_metadata)";
 
 impl Postgres {
     pub(super) async fn rejoin(&mut self, progress: &mut Progress) -> anyhow::Result<()> {
@@ -67,17 +72,22 @@ impl Postgres {
         Ok(outcome.is_ok())
     }
 
-    /// Dumps each database that has users' own tables, and leaves the server cleanly stopped. The
-    /// journal needs no dump: all of it is in the two machines' own files, and is fed again.
+    /// Dumps what users have made, and leaves the server cleanly stopped. The journal needs no
+    /// dump: all of it is in the two machines' own files, and is fed again.
     async fn save(&mut self) -> anyhow::Result<Option<Lineage>> {
         self.is_closed = true;
-        let client = self
+        let (client, password) = self
             .start(&[
                 "listen_addresses=127.0.0.1",
                 "default_transaction_read_only=on",
             ])
             .await?;
         let own = lineage(&client).await?;
+        if client.query_one(HAS_USERS_ROLES, &[]).await?.get(0) {
+            let mut dump = self.command("pg_dumpall");
+            dump.arg("--globals-only");
+            self.dump(dump, &password, "roles.sql").await?;
+        }
         let databases = client
             .query(
                 "SELECT datname::text, oid FROM pg_database WHERE datallowconn",
@@ -88,34 +98,43 @@ impl Postgres {
             .iter()
             .map(|it| (it.get::<_, &str>(0), it.get::<_, u32>(1)))
         {
-            if has_users_tables(&connect(&self.home.password, self.local(), name).await?).await? {
-                let file = format!("saved-{}-{oid}.dump", unix_ms(Duration::ZERO));
+            let database = connect(&password, self.local(), name).await?;
+            if database.query_one(HAS_USERS_OBJECTS, &[]).await?.get(0) {
                 let mut dump = self.command("pg_dump");
                 dump.args([
                     "--format=custom",
                     "--exclude-table=greylag.journal",
                     "--exclude-table=greylag.fed",
-                    "--host=127.0.0.1",
-                    "--file",
-                    &file,
-                ]);
-                finish(
-                    dump.env("PGPORT", self.home.port.to_string())
-                        .env("PGDATABASE", name),
-                )
-                .await?;
-                info!(
-                    "postgres: saved database {name:?} in {}",
-                    self.path(&file).display()
-                );
+                ])
+                .env("PGDATABASE", name);
+                self.dump(dump, &password, &format!("{oid}.dump")).await?;
             }
         }
         self.home.stop().await;
         Ok(own)
     }
-}
 
-async fn has_users_tables(client: &Client) -> anyhow::Result<bool> {
-    let query = "SELECT EXISTS (SELECT FROM pg_stat_user_tables WHERE schemaname != 'greylag' OR relname NOT IN ('journal', 'fed'))";
-    Ok(client.query_one(query, &[]).await?.get(0))
+    /// A rejoin may be tried many times, but each fork is saved once.
+    async fn dump(&self, mut command: Command, password: &str, suffix: &str) -> anyhow::Result<()> {
+        const UNFINISHED: &str = "saving";
+        let file = self.path(&format!(
+            "saved-{}-{suffix}",
+            self.home.read(FORKED).parse::<i64>().unwrap_or_default()
+        ));
+        if !file.exists() {
+            command.args(["--host=127.0.0.1", "--file", UNFINISHED]);
+            finish(
+                command
+                    .env("PGPORT", self.home.port.to_string())
+                    .env("PGPASSWORD", password),
+            )
+            .await?;
+            std::fs::rename(self.path(UNFINISHED), &file)?;
+            warn!(
+                "postgres: saved this side's data in {}, before following the partner",
+                file.display()
+            );
+        }
+        Ok(())
+    }
 }
