@@ -95,8 +95,17 @@ impl Node {
     /// Whether a node is out of touch in a mesh. What it has left on a switch then binds nobody in
     /// the domain of that switch's own node.
     pub(super) fn has_left_mesh(&self, id: NodeId) -> bool {
-        let directory = self.cluster.directory();
-        let is_of_mesh = directory.fleet().get(&id).is_none_or(|it| it.is_in_mesh);
-        self.is_in_mesh() && is_of_mesh && !directory.is_reachable(id)
+        self.shares_mesh_with(id) && !self.cluster.directory().is_reachable(id)
+    }
+
+    /// A node that this one has never heard of is taken to.
+    pub(super) fn shares_mesh_with(&self, id: NodeId) -> bool {
+        self.is_in_mesh()
+            && self
+                .cluster
+                .directory()
+                .fleet()
+                .get(&id)
+                .is_none_or(|it| it.is_in_mesh)
     }
 }

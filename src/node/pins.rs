@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Node;
 use super::switches::Connection;
-use crate::election::NodeId;
+
 use crate::wire::openflow::Dpid;
 
 /// For this long after taking the lead, a machine disregards the signs that others left before.
@@ -44,12 +44,10 @@ impl Node {
     }
 
     /// A node that is in touch knows of the pin, and will not take the switch back. One that is
-    /// not is left to it, or the two would take it by turns.
+    /// not, or that leads too, is left to it, or the two would take it by turns.
     pub(super) fn may_claim_pinned(&self, now: Instant, connection: &Connection) -> bool {
-        let (custody, station) = (&connection.custody, self.station());
-        let rival = station.filter(|it| it.partner().is_some_and(|it| it.state.leads()));
-        let rival = rival.and_then(|it| it.settings.partner).map(NodeId);
-        let gives_way = |node| Some(node) != rival && self.cluster.directory().is_reachable(node);
+        let (custody, directory) = (&connection.custody, self.cluster.directory());
+        let gives_way = |node| directory.is_reachable(node) && !directory.leads_station(node);
         let is_fresh = now < self.ground_takeover_ends
             && custody.deposed_at < self.ground_takeover_ends.checked_sub(TAKEOVER);
         custody.is_reached()

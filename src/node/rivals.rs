@@ -148,6 +148,14 @@ impl Node {
             directory.reign_of(owner).filter(|_| !is_lost_master)
         });
         let mut theirs = rivals.0.iter().filter(|&&(it, _)| Some(it) == reign);
-        theirs.any(|(_, holdings)| holdings.reached.contains(&dpid))
+        // One that has only just been appointed has yet to dial.
+        let is_about_to = |reign: &Reign, holdings| {
+            outlived.is_none()
+                && directory.appointment(reign.master).is_some()
+                && directory.could_reach(holdings, dpid)
+        };
+        theirs.any(|(reign, holdings)| {
+            holdings.reached.contains(&dpid) || is_about_to(reign, holdings)
+        })
     }
 }

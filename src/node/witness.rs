@@ -160,7 +160,7 @@ impl Node {
                 let is_fresh =
                     last_silent.is_none_or(|at| now >= at + self.cluster.timing().timeout());
                 if is_fresh
-                    && !self.has_left_mesh(reign.master)
+                    && !self.shares_mesh_with(reign.master)
                     && self.cluster.witness(now, &standing, hold, extent)
                 {
                     self.give_up_switches(now);

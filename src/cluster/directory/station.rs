@@ -15,6 +15,10 @@ impl Directory {
         reachable.filter_map(|&id| Some((id, self.profile(id)?.station.as_ref()?)))
     }
 
+    pub fn leads_station(&self, node: NodeId) -> bool {
+        self.station_leads().any(|(id, _)| id == node)
+    }
+
     /// The machine that reports go to.
     pub fn collector(&self) -> Option<NodeId> {
         self.station_leads()
