@@ -49,6 +49,7 @@ impl Forwarding {
             from_link: !self.is_own_edge(ingress.place),
             deliver: stretch.deliver,
             hops_left: stretch.hops_left,
+            passed: &stretch.passed,
             ..Journey::new(ingress, hosts, frame)
         };
         let [origin, egress] = hosts.map(|host| self.hosts.place(host));

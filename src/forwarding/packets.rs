@@ -81,8 +81,11 @@ impl Forwarding {
             hosts: [src, dst],
             ..
         } = journey;
-        let link = self.topology.sighting_of(ingress);
-        if dst.mac().is_multicast() || !link.is_some_and(|it| self.topology.is_usable(it)) {
+        let has_link = self
+            .topology
+            .sightings_of(ingress)
+            .any(|it| self.topology.is_usable(it));
+        if dst.mac().is_multicast() || !has_link {
             return Handled::Otherwise;
         }
         let (origin, egress) = (self.hosts.place(src), self.hosts.place(dst));

@@ -23,6 +23,8 @@ pub struct Journey<'a> {
     /// False if only the flows are wanted.
     pub deliver: bool,
     pub hops_left: u32,
+    /// The switches that earlier masters have written for it.
+    pub passed: &'a [u64],
 }
 
 impl<'a> Journey<'a> {
@@ -35,6 +37,7 @@ impl<'a> Journey<'a> {
             frame,
             deliver: true,
             hops_left: MOST_STRETCHES,
+            passed: &[],
         }
     }
 }
@@ -88,17 +91,31 @@ impl Forwarding {
         let Some(flows) = flows_along(&self.topology, hosts, ingress, from_link, egress) else {
             return false;
         };
-        let mut last = None;
+        let mut written = 0;
         for flow in flows {
-            let Some(held) = self.held.get_mut(&flow.ingress.place.dpid) else {
-                if !self.hand_on(cx, journey, flow.ingress) && journey.deliver {
-                    // A switch with no master still has its old flows.
-                    last.inspect(|last: &PathFlow| last.emit(cx, journey.frame));
-                }
+            let dpid = flow.ingress.place.dpid;
+            if journey.passed.contains(&dpid.0) {
+                // Two masters disagree on the way, and would close a ring between them.
+                return true;
+            }
+            let Some(held) = self.held.get_mut(&dpid) else {
+                let own = flows_along(&self.topology, hosts, ingress, from_link, egress)
+                    .into_iter()
+                    .flatten();
+                let own = own.take(written).map(|it| it.ingress.place.dpid.0);
+                let passed: Vec<_> = journey.passed.iter().copied().chain(own).collect();
+                self.hand_on(
+                    cx,
+                    Journey {
+                        passed: &passed,
+                        ..journey
+                    },
+                    flow.ingress,
+                );
                 return true;
             };
             held.install(cx, &flow);
-            last = Some(flow);
+            written += 1;
         }
         if journey.deliver {
             emit_at(cx, egress, journey.frame);
@@ -112,8 +129,8 @@ impl Forwarding {
         (holder != cx.node() && cx.is_reachable(holder)).then_some(holder)
     }
 
-    /// Asks the holder of a switch to go on from there. False if it has none that is in touch.
-    pub(super) fn hand_on(&self, cx: &mut dyn Context, journey: Journey, next: Inlet) -> bool {
+    /// Asks the holder of a switch to go on from there.
+    pub(super) fn hand_on(&self, cx: &mut dyn Context, journey: Journey, next: Inlet) {
         let holder = self.holder_elsewhere(cx, next.place.dpid);
         if let Some((holder, hops_left)) = holder.zip(journey.hops_left.checked_sub(1)) {
             let stretch = Stretch {
@@ -121,10 +138,10 @@ impl Forwarding {
                 port: next.place.port.0,
                 label: next.label.0.into(),
                 deliver: journey.deliver,
+                passed: journey.passed.to_vec(),
                 hops_left,
             };
             send_errand(cx, holder, journey.frame, Task::Stretch(stretch));
         }
-        holder.is_some()
     }
 }

@@ -99,7 +99,7 @@ impl Forwarding {
     /// Whether a held switch should have the radio flow for this inlet.
     pub(super) fn is_radio_flow_wanted(&self, inlet: Inlet) -> bool {
         self.is_own_radio(inlet.place)
-            && (inlet.label == Label::NONE || self.topology.sighting_of(inlet).is_some())
+            && (inlet.label == Label::NONE || self.topology.sightings_of(inlet).next().is_some())
     }
 
     /// The label that a sighting at a held port should have.

@@ -140,9 +140,9 @@ impl Topology {
         Some(Inlet { place, label })
     }
 
-    pub fn sighting_of(&self, inlet: Inlet) -> Option<Sighting> {
+    pub fn sightings_of(&self, inlet: Inlet) -> impl Iterator<Item = Sighting> {
         self.sightings_at(inlet.place)
-            .find(|&it| self.inlet(it) == Some(inlet))
+            .filter(move |&it| self.inlet(it) == Some(inlet))
     }
 
     /// The usable link that takes what leaves a port with this label, as the far end sights it.

@@ -182,10 +182,11 @@ fn ipv4(text: &str) -> Result<Ipv4Addr, String> {
 
 fn address_with_prefix(text: &str) -> Result<(Ipv4Addr, u8), String> {
     let (address, length) = text.split_once('/').unwrap_or((text, "32"));
+    let address = ipv4(address)?;
     let length = length.parse().ok().filter(|it| (1..=32).contains(it));
     let length: u8 =
         length.ok_or_else(|| format!("the prefix length in {text:?} is not from 1 to 32"))?;
-    let (address, host_bits) = (ipv4(address)?, u32::MAX >> (length - 1) >> 1);
+    let host_bits = u32::MAX >> (length - 1) >> 1;
     match length < 31 && [0, host_bits].contains(&(address.to_bits() & host_bits)) {
         true => Err(format!(
             "{text} is a network's own or broadcast address, not a machine's"

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::{
     CAME_WITH, GUARD_TABLE, Inlet, KIND_MASK, Kind, Label, NAMED_LABEL, PATH_PRIORITY, PATH_TABLE,
-    emit,
 };
 use crate::forwarding::app::{Context, Place};
 use crate::forwarding::hosts::Host;
@@ -75,13 +74,6 @@ impl PathFlow {
             Vlan::UNTAGGED => actions,
             _ => actions.set_field(FieldId::VLAN_PCP, &[OVER_A_TAG]),
         }
-    }
-
-    /// Sends a frame as this flow would.
-    pub fn emit(&self, cx: &mut dyn Context, frame: &[u8]) {
-        let mut actions = self.labelling();
-        actions.extend(self.out);
-        emit(cx, self.ingress.place.dpid, actions.view(), frame);
     }
 
     /// One that leads to a link works only once its inlet has a guard.
