@@ -52,7 +52,8 @@ def run(command: list[str], seconds: float, keep: Iterable[Path] = ()) -> int:
     }
     # However this process ends, the kernel kills unshare, then process 1, then all the rest.
     chain = ["setpriv", "--pdeathsig", "KILL"]
-    chain += ["unshare", "--net", "--pid", "--mount", "--fork", "--mount-proc", "--kill-child"]
+    chain += ["unshare", "--net", "--pid", "--mount", "--ipc"]
+    chain += ["--fork", "--mount-proc", "--kill-child"]
     chain += [sys.executable, "-B", "-m", "lab.supervisor", json.dumps(order)]
     environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "mininet")}
     return subprocess.run(chain, env=environment).returncode

@@ -24,6 +24,8 @@ TMP = Path("/tmp")
 def make_folders_private(keep: list[Path]) -> None:
     """Hides /run, with the machine's own Open vSwitch, and /tmp, where `mn` deletes by name."""
     run("mount", "-t", "tmpfs", "-o", "size=512m", "lab", "/run")
+    # A PostgreSQL that is killed leaves its shared memory there.
+    run("mount", "-t", "tmpfs", "-o", "size=512m", "lab", "/dev/shm")
     real_tmp = SCRATCH / "real-tmp"
     real_tmp.mkdir(parents=True)
     run("mount", "--rbind", TMP, real_tmp)

@@ -1,0 +1,129 @@
+"""The nodes on the ground's network, and the ways to break a machine of the pair."""
+
+import json
+import re
+import signal
+import subprocess
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from lab import namespaces
+from lab.control import HTTP_PORT, OPENFLOW_PORT, PEER_PORT
+from lab.daemon import Daemon, Status, write_new_key
+from lab.station.lan import INTERFACE, VIP, Host
+from lab.system import PATIENCE, LabError, require, run, wait_for
+
+FLEET_FILE = namespaces.SCRATCH / "station.toml"
+VRID = 51
+LEADING = ("becoming-active", "promoting", "active")
+
+Entry = dict[str, Any]
+
+
+class Fault(StrEnum):
+    CUT = "cut"
+    KILL = "kill"
+    STOP = "stop"
+    FREEZE = "freeze"
+    SWITCHOVER = "switchover"
+
+
+SIGNALS = {Fault.KILL: signal.SIGKILL, Fault.STOP: signal.SIGTERM, Fault.FREEZE: signal.SIGSTOP}
+
+
+class Member(Daemon):
+    """A node of the fleet. `table` is its entry in the fleet's file."""
+
+    def __init__(self, number: int, binary: Path, logs: Path) -> None:
+        self.host = Host(number)
+        http = f"127.0.0.1:{HTTP_PORT}"
+        super().__init__(number, binary, FLEET_FILE, logs, self.host.namespace, http)
+        self.table: dict[str, Any] = {
+            "id": number,
+            "openflow": f"0.0.0.0:{OPENFLOW_PORT}",
+            "peer": f"{self.host.address}:{PEER_PORT}",
+            "http": http,
+        }
+
+    def ask(self, *arguments: str) -> str:
+        """Runs `greylag station` beside it."""
+        return run(*self._greylag, "station", "--http", self.http, *arguments)
+
+
+class Machine(Member):
+    def __init__(self, number: int, binary: Path, logs: Path, state: Path) -> None:
+        super().__init__(number, binary, logs)
+        self.folder = state / f"machine{number}"
+        self.command += ["--state-dir", str(self.folder)]
+        self.settings: dict[str, Any] = {"interface": INTERFACE, "vip": f"{VIP}/24", "vrid": VRID}
+        self.table["station"] = self.settings
+        self.fault: Fault | None = None
+
+    def station(self) -> Status:
+        return dict(self.status()["station"])
+
+    def leads(self) -> bool:
+        return self.station()["state"] in LEADING
+
+    def await_state(self, *states: str) -> Status:
+        def reached() -> Status:
+            station = self.station()
+            require(station["state"] in states, f"it has {station}")
+            return station
+
+        return wait_for(f"{self} to be {' or '.join(states)}", reached)
+
+    def logged_states(self) -> list[str]:
+        """Those of all its runs. The log is there to read when the daemon is not."""
+        return re.findall(r"the station is ([a-z-]+): ", self.log.read_text(errors="replace"))
+
+    def history(self, *filters: str) -> list[Entry]:
+        return list(json.loads(self.ask("history", "--json", "--limit=1000000", *filters)))
+
+    def suffer(self, fault: Fault) -> None:
+        self.fault = fault
+        if fault in SIGNALS:
+            self.process.send_signal(SIGNALS[fault])
+        elif fault is Fault.CUT:
+            self.host.cut()
+        else:
+            self.ask("switchover")
+
+    def await_exit(self) -> None:
+        try:
+            self.process.wait(PATIENCE)
+        except subprocess.TimeoutExpired as error:
+            raise LabError(f"{self} did not exit") from error
+
+    def restore(self) -> None:
+        if self.fault in (Fault.KILL, Fault.STOP):
+            self.await_exit()
+            self.start()
+        elif self.fault is Fault.FREEZE:
+            self.process.send_signal(signal.SIGCONT)
+        elif self.fault is Fault.CUT:
+            self.host.heal()
+        self.fault = None
+
+
+def write_fleet_file(*members: Member) -> None:
+    key = FLEET_FILE.with_name("cluster.key")
+    if not key.exists():
+        write_new_key(key)
+    lines = ["[cluster]", f'key_file = "{key.name}"']
+    for member in members:
+        lines += ["[[node]]", *_assignments(member.table)]
+    FLEET_FILE.write_text("\n".join(lines) + "\n")
+
+
+def _assignments(table: dict[str, Any]) -> list[str]:
+    return [f"{key} = {_toml(value)}" for key, value in table.items()]
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_assignments(value))} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value)
