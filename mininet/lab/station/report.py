@@ -1,6 +1,7 @@
 """What the station drill found, its targets, and how it is printed."""
 
 from dataclasses import dataclass, field
+from operator import itemgetter
 from statistics import median
 
 from lab.station.audit import Audit
@@ -71,7 +72,7 @@ def timeline(result: Round) -> str:
     return "\n".join(
         [
             f"{result.fault}: node {result.old_active} > node {result.new_active}",
-            *(f"{max(ms, 0):9.1f} ms  {text}" for ms, text in sorted(events)),
+            *(f"{max(ms, 0):9.1f} ms  {text}" for ms, text in sorted(events, key=itemgetter(0))),
             f"  The address was out for {result.outage_ms:.1f} ms{target}.{mark('outage')}",
             f"  The longest gap was {result.quiet_gap_ms:.1f} ms before, "
             f"and {result.return_gap_ms:.1f} ms on the return.\n",
