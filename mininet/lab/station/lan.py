@@ -1,6 +1,8 @@
 """The ground's network: one bridge, with a namespace for each host."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from lab import netns
@@ -50,6 +52,14 @@ class Host:
     def isolate(self) -> None:
         """It no longer hears other isolated hosts, but still hears the rest."""
         run("bridge", "link", "set", "dev", self.name, "isolated", "on")
+
+    @contextlib.contextmanager
+    def deaf_to_the_switch(self) -> Iterator[None]:
+        run("ip", "route", "add", "blackhole", self.address)
+        try:
+            yield
+        finally:
+            run("ip", "route", "delete", "blackhole", self.address)
 
     def heal(self) -> None:
         run("ip", "link", "set", self.name, "master", BRIDGE)

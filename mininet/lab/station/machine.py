@@ -76,7 +76,9 @@ class Machine(Member):
 
     def logged_states(self) -> list[str]:
         """Those of all its runs. The log is there to read when the daemon is not."""
-        return re.findall(r"the station is ([a-z-]+): ", self.log.read_text(errors="replace"))
+        log = self.log.read_text(errors="replace")
+        states = re.findall(r"the station is ([a-z-]+): |node \d+ started", log)
+        return [state or "negotiating" for state in states]
 
     def history(self, *filters: str) -> list[Entry]:
         return list(json.loads(self.ask("history", "--json", "--limit=1000000", *filters)))

@@ -17,7 +17,7 @@ from lab.system import PATIENCE, LabError, NotYet, require, wait_for
 Trial = Callable[[Machine, Machine], None]
 
 # About how many seconds each passing state lasts with databases. With none it is over at once.
-PASSING_SECONDS = {"promoting": 0.2, "becoming-standby": 1.5}
+PASSING_SECONDS = {"promoting": 0.1, "becoming-standby": 1.5}
 
 
 class Soak:
@@ -37,6 +37,7 @@ class Soak:
             "split-active": lambda active, standby: self._split(active, standby, active),
             "split-standby": lambda active, standby: self._split(active, standby, standby),
             "split-between": lambda active, standby: self._split(active, standby, None),
+            "kill-negotiating": self._kill_negotiating,
             "kill-promoting": self._kill_promoting,
             "kill-rejoining": self._kill_rejoining,
             "kill-while-partner-rejoins": self._kill_while_partner_rejoins,
@@ -149,10 +150,21 @@ class Soak:
                 wait_for(f"a new {server}", partial(_runs_anew, machine, server, servers))
 
     def _kill_promoting(self, active: Machine, standby: Machine) -> None:
-        with self._until_in("promoting", standby):
-            active.suffer(Fault.KILL)
-        self._kill(standby, active)
+        # It stays in that state while it waits for the switch's answer.
+        with standby.host.deaf_to_the_switch():
+            with self._until_in("promoting", standby):
+                active.suffer(Fault.KILL)
+            self._kill(standby, active)
         self.failovers += 1
+        self._restore_in_any_order()
+
+    def _kill_negotiating(self, active: Machine, standby: Machine) -> None:
+        self._kill(active, standby)
+        first = self._random.choice(self.pair.machines)
+        first.restore()
+        wait_for(f"{first} to start", first.status)
+        time.sleep(self._random.uniform(0, 1))
+        self._kill(first)
         self._restore_in_any_order()
 
     def _kill_rejoining(self, active: Machine, standby: Machine) -> None:
