@@ -34,10 +34,33 @@ def greylag(skip):
 
 
 @pytest.fixture
-def prometheus_installed(skip):
-    for program in ("prometheus", "promtool"):
-        if not shutil.which(program):
-            skip(f"{program} is not installed")
+def needs(skip):
+    def check(*programs):
+        for program in programs:
+            if not shutil.which(program):
+                skip(f"{program} is not installed")
+
+    return check
+
+
+@pytest.fixture
+def prometheus_installed(needs):
+    needs("prometheus", "promtool")
+
+
+@pytest.fixture
+def databases_installed(needs):
+    needs("psql", "redis-server")
+
+
+@pytest.fixture
+def keepalived_installed(needs):
+    needs("keepalived")
+
+
+@pytest.fixture
+def tshark_installed(needs):
+    needs("tshark")
 
 
 @pytest.fixture

@@ -1,0 +1,99 @@
+"""The journal as users read it: by the commands, in PostgreSQL and in Redis."""
+
+import csv
+import io
+import json
+
+import pytest
+
+from lab.station import databases
+from lab.station.machine import Fault
+from lab.station.pair import Pair
+from lab.system import LabError, wait_for
+
+pytestmark = pytest.mark.sandboxed
+
+AWKWARD = '=1+1, "quoted"\nand a second line, in Ελληνικά'
+
+
+def notes(machine, *filters):
+    return [entry["detail"]["text"] for entry in machine.history("--kind=note", *filters)]
+
+
+def test_the_commands_show_and_drive_the_pair(greylag):
+    pair = Pair(greylag)
+    active, standby = pair.start()
+    pair.reporter.ask("note", "first")
+    standby.ask("note", AWKWARD)
+
+    assert f"Node {active.id} has been active" in active.ask("status")
+    assert json.loads(standby.ask("status", "--json"))["partner_state"] == "active"
+    assert notes(active) == notes(standby) == ["first", AWKWARD]
+    assert notes(active, "--node=3") == ["first"]
+    assert notes(active, "--since=1h") == ["first", AWKWARD]
+    assert notes(active, "--until=1h") == []
+    assert '{"text":"first"}' in active.ask("history")
+    rows = csv.DictReader(io.StringIO(active.ask("history", "--csv", "--kind=note")))
+    parsed = [row | {"node": int(row["node"]), "detail": json.loads(row["detail"])} for row in rows]
+    assert parsed == active.history("--kind=note")
+    (newest,) = json.loads(active.ask("history", "--json", "--kind=note", "--limit=1"))
+    assert newest["detail"]["text"] == AWKWARD
+
+    standby.ask("switchover")
+    assert standby.leads()
+    assert pair.settle() == (standby, active)
+
+    active.suffer(Fault.KILL)
+    wait_for("the partner to be silent", lambda: standby.station()["partner_state"] is None)
+    with pytest.raises(LabError, match="partner"):
+        standby.ask("switchover")
+    standby.ask("note", "alone")
+    assert standby.station()["single_copy"] > 0
+    active.restore()
+    wait_for("a second copy", lambda: standby.station()["single_copy"] == 0)
+    assert notes(active)[-1] == "alone"
+
+
+def test_old_entries_leave_every_store(greylag, databases_installed):
+    pair = Pair(greylag, databases=True)
+    for machine in pair.machines:
+        machine.settings["retention"] = "3s"
+    active, standby = pair.start()
+    query = "SELECT detail->>'text' FROM greylag.journal WHERE kind = 'note'"
+
+    def copies():
+        return [notes(active), notes(standby), *(databases.sql(it, query) for it in pair.machines)]
+
+    active.ask("note", "old")
+
+    wait_for("every store to have it", lambda: copies() == [["old"]] * 4)
+    wait_for("every store to drop it", lambda: copies() == [[]] * 4)
+
+
+def test_redis_has_the_latest_state_through_a_failover(greylag, databases_installed):
+    pair = Pair(greylag, databases=True)
+    active, standby = pair.start()
+
+    def await_latest(reader, expected, client=None):
+        def states():
+            values = databases.redis(reader, "HVALS", "greylag:station", client=client)
+            return {
+                it["node"]: it["detail"]["state"] for it in map(json.loads, filter(None, values))
+            }
+
+        wait_for(f"Redis to have {expected}", lambda: states() == expected)
+
+    await_latest(active, {active.id: "active", standby.id: "standby"}, pair.client)
+    databases.write("redis", active, "mine", pair.client)
+    wait_for("the replica", lambda: databases.redis(standby, "GET", "own-key") == ["mine"])
+    with pytest.raises(LabError, match="READONLY"):
+        databases.write("redis", standby, "refused")
+
+    active.suffer(Fault.KILL)
+    standby.await_state("active")
+    active.restore()
+
+    assert pair.settle() == (standby, active)
+    for machine in pair.machines:
+        await_latest(machine, {active.id: "standby", standby.id: "active"})
+        assert databases.redis(machine, "GET", "own-key") == ["mine"]
