@@ -81,6 +81,7 @@ def test_the_address_moves_both_ways_with_keepalived(greylag, keepalived_install
     theirs.heal()
     await_only_holder(client, ours, theirs)
 
+    wait_for("keepalived to be silent", lambda: machine.station()["partner_state"] is None)
     machine.ask("switchover")
     await_only_holder(client, theirs, ours)
     router.stop()
