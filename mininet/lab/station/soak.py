@@ -18,6 +18,8 @@ Trial = Callable[[Machine, Machine], None]
 
 # About how many seconds each passing state lasts with databases. With none it is over at once.
 PASSING_SECONDS = {"promoting": 0.1, "becoming-standby": 1.5}
+# The longest outlasts the databases' replication timeouts and the switch's connection.
+SPLIT_SECONDS = (0, 0, 0, 1, 12)
 
 
 class Soak:
@@ -214,6 +216,7 @@ class Soak:
             if self.pair.has_databases:
                 write = partial(databases.write, "postgres", machine, rows[machine])
                 wait_for(f"PostgreSQL on {machine} to take a write", write)
+        time.sleep(self._random.choice(SPLIT_SECONDS))
         require(active.leads(), f"{active} stepped down before the split healed")
         earlier_dumps = databases.dumps(active) | databases.dumps(standby)
         for machine in machines:
