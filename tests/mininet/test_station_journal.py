@@ -3,10 +3,12 @@
 import csv
 import io
 import json
+from functools import partial
 
 import pytest
 
 from lab.station import databases
+from lab.station.databases import SERVERS
 from lab.station.machine import Fault
 from lab.station.pair import Pair
 from lab.system import LabError, wait_for
@@ -18,6 +20,10 @@ AWKWARD = '=1+1, "quoted"\nand a second line, in Ελληνικά'
 
 def notes(machine, *filters):
     return [entry["detail"]["text"] for entry in machine.history("--kind=note", *filters)]
+
+
+def has_ended(machine, server):
+    return not databases.parents(machine, server)
 
 
 def test_the_commands_show_and_drive_the_pair(greylag):
@@ -55,7 +61,7 @@ def test_the_commands_show_and_drive_the_pair(greylag):
 
 
 def test_old_entries_leave_every_store(greylag, databases_installed):
-    pair = Pair(greylag, databases=True)
+    pair = Pair(greylag, has_databases=True)
     for machine in pair.machines:
         machine.settings["retention"] = "3s"
     active, standby = pair.start()
@@ -70,8 +76,23 @@ def test_old_entries_leave_every_store(greylag, databases_installed):
     wait_for("every store to drop it", lambda: copies() == [[]] * 4)
 
 
+def test_no_server_outlives_a_daemon_that_is_killed_while_redis_first_saves(
+    greylag, databases_installed
+):
+    pair = Pair(greylag, has_databases=True)
+    _, standby = pair.start()
+    # Redis refuses a plain shutdown until its first file is written, as after each full sync.
+    databases.redis(standby, "CONFIG", "SET", "rdb-key-save-delay", "1000000", "appendonly", "no")
+    databases.redis(standby, "CONFIG", "SET", "appendonly", "yes")
+
+    standby.suffer(Fault.KILL)
+
+    for server in SERVERS:
+        wait_for(f"{server} to end", partial(has_ended, standby, server))
+
+
 def test_redis_has_the_latest_state_through_a_failover(greylag, databases_installed):
-    pair = Pair(greylag, databases=True)
+    pair = Pair(greylag, has_databases=True)
     active, standby = pair.start()
 
     def await_latest(reader, expected, client=None):

@@ -47,16 +47,23 @@ def dumped_lines(dump: Path) -> list[str]:
     return run("pg_restore", "--data-only", "--file=-", dump).splitlines()
 
 
-def processes(machine: Machine, server: str) -> list[int]:
-    """The daemon's own children that work in that server's folder."""
-    found = []
+def parents(machine: Machine, server: str) -> dict[int, int]:
+    """Each process that works in that server's folder, with its parent."""
+    found = {}
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             parent = int((process / "stat").read_text().rpartition(")")[2].split()[1])
-            folder = (process / "cwd").readlink()
-            if parent == machine.process.pid and folder.is_relative_to(machine.folder / server):
-                found.append(int(process.name))
+            if (process / "cwd").readlink().is_relative_to(machine.folder / server):
+                found[int(process.name)] = parent
     return found
+
+
+def supervised(machine: Machine, server: str) -> int:
+    """The server's process, which must be a child of the daemon that now runs."""
+    found = parents(machine, server)
+    children = [pid for pid, parent in found.items() if parent == machine.process.pid]
+    require(len(children) == 1, f"{machine} supervises {children} of {server}'s {sorted(found)}")
+    return children[0]
 
 
 def kill(pids: list[int]) -> None:

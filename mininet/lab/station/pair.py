@@ -1,10 +1,11 @@
 """Two machines, a third node, a client, and a switch that the active machine should hold."""
 
+from itertools import product
 from pathlib import Path
 
 from lab import mastery, namespaces, ovs
 from lab.control import OPENFLOW_PORT
-from lab.station import lan
+from lab.station import databases, lan
 from lab.station.machine import Machine, Member, write_fleet_file
 from lab.system import PATIENCE, LabError, require, wait_for
 
@@ -18,14 +19,14 @@ class Pair:
     def __init__(
         self,
         binary: Path,
-        databases: bool = False,
+        has_databases: bool = False,
         logs: Path = namespaces.SCRATCH,
         state: Path = namespaces.SCRATCH,
     ) -> None:
         if not namespaces.inside():
             raise LabError("a pair must run inside mininet/sandbox")
         lan.start()
-        self.has_databases = databases
+        self.has_databases = has_databases
         self.machines = [Machine(number, binary, logs, state) for number in (1, 2)]
         self.reporter = Member(3, binary, logs)
         self.members = [*self.machines, self.reporter]
@@ -33,7 +34,7 @@ class Pair:
         self.controllers = [machine.host.address for machine in self.machines]
         for machine in self.machines:
             machine.settings |= {"partner": self.partner(machine).id, "switches": [hex(DPID)]}
-            if databases:
+            if has_databases:
                 machine.settings |= {"postgres": {}, "redis": {}}
 
     def partner(self, machine: Machine) -> Machine:
@@ -82,4 +83,7 @@ class Pair:
         for member in self.members:
             neighbours = member.status()["neighbours"]
             require(len(neighbours) == 2, f"the neighbours of {member} are {neighbours}")
+        for machine, server in product(self.machines, databases.SERVERS):
+            if self.has_databases:
+                databases.supervised(machine, server)
         return active, standby

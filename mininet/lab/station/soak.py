@@ -144,8 +144,7 @@ class Soak:
         self._fail_over(Fault.KILL, active, standby)
 
     def _kill_databases(self, machine: Machine) -> None:
-        servers = [pid for it in databases.SERVERS for pid in databases.processes(machine, it)]
-        require(len(servers) == len(databases.SERVERS), f"the servers of {machine} are {servers}")
+        servers = [databases.supervised(machine, server) for server in databases.SERVERS]
         databases.kill(servers)
         if machine.fault is None:
             for server in databases.SERVERS:
@@ -235,4 +234,4 @@ class Soak:
 
 
 def _runs_anew(machine: Machine, server: str, killed: list[int]) -> bool:
-    return bool(set(databases.processes(machine, server)) - set(killed))
+    return databases.supervised(machine, server) not in killed
