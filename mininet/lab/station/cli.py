@@ -4,6 +4,7 @@ import argparse
 import json
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -77,6 +78,8 @@ def enter_sandbox(options: argparse.Namespace) -> int:
         if any(options.state.iterdir()):
             raise LabError(f"{options.state} is not empty, and the pair must start with no data")
         return launch.again_in_sandbox(options, seconds, state=options.state)
+    # So that the folder is removed then too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The sandbox's own folders are in memory, where a sync would cost nothing.
     with tempfile.TemporaryDirectory(prefix="greylag-station-", dir="/var/tmp") as state:
         # The databases run as users of their own.
