@@ -118,3 +118,5 @@ def test_redis_has_the_latest_state_through_a_failover(greylag, databases_instal
     for machine in pair.machines:
         await_latest(machine, {active.id: "standby", standby.id: "active"})
         assert databases.redis(machine, "GET", "own-key") == ["mine"]
+    saved = (active.folder / "redis").glob("saved-*.rdb")
+    assert any(b"own-key" in file.read_bytes() for file in saved)
