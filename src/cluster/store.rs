@@ -210,7 +210,7 @@ mod tests {
         let (now, mut store) = (Instant::now(), Store::new(NodeId(1)));
         let keys = (0_u32..)
             .map(u32::to_be_bytes)
-            .filter(|key| bucket_of(key) == 0);
+            .filter(|key| bucket_of(key) == 1);
         for (key, age) in keys.zip(0..MOST_TOMBSTONES as u64 * 2) {
             let record = Record {
                 key: key.into(),
@@ -218,7 +218,7 @@ mod tests {
             };
             store.merge(now + Duration::from_millis(age), &record);
         }
-        assert!((1..=MOST_TOMBSTONES).contains(&store.records_in(0).count()));
+        assert!((1..=MOST_TOMBSTONES).contains(&store.records_in(1).count()));
     }
 
     #[test]

@@ -91,8 +91,7 @@ impl Forwarding {
         let Some(flows) = flows_along(&self.topology, hosts, ingress, from_link, egress) else {
             return false;
         };
-        let mut written = 0;
-        for flow in flows {
+        for (written, flow) in flows.enumerate() {
             let dpid = flow.ingress.place.dpid;
             if journey.passed.contains(&dpid.0) {
                 // Two masters disagree on the way, and would close a ring between them.
@@ -115,7 +114,6 @@ impl Forwarding {
                 return true;
             };
             held.install(cx, &flow);
-            written += 1;
         }
         if journey.deliver {
             emit_at(cx, egress, journey.frame);
