@@ -3,21 +3,27 @@
 import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from mininet.net import Mininet
 from mininet.node import OVSSwitch
 from mininet.topo import Topo
 
-from lab import control, mastery, namespaces, ovs
-from lab.daemon import write_new_key
-from lab.node import Node
+from lab import control, fleet_file, mastery, namespaces, ovs
+from lab.fleet_file import Table
+from lab.node import TOKEN_FILE, Node
 from lab.system import LabError, require, wait_for
 
 FIRST_DIAL_PORT = 5700
+FILE = namespaces.SCRATCH / "fleet.toml"
+KEY_FILE = namespaces.SCRATCH / "cluster.key"
 
 
 class Fleet:
-    """It lasts as long as its sandbox, which holds one fleet."""
+    """It lasts as long as its sandbox, which holds one fleet.
+
+    `tables` are further tables of its file. With `tls` among them, switches attach by TLS.
+    """
 
     def __init__(
         self,
@@ -27,10 +33,13 @@ class Fleet:
         election: str | None = None,
         logs: Path = namespaces.SCRATCH,
         capacity: int | None = None,
+        tables: dict[str, Any] | None = None,
     ) -> None:
         if not namespaces.inside():
             raise LabError("a fleet must run inside mininet/sandbox")
         self.attach = attach
+        self.tables = dict(tables or {})
+        self._scheme = "ssl" if "tls" in self.tables else "tcp"
         self.switches: list[str] = topology.switches()
         self.links: list[tuple[str, str]] = [
             link for link in topology.links() if all(map(topology.isSwitch, link))
@@ -45,15 +54,46 @@ class Fleet:
         server.tune_for_measuring()
 
         control.start()
-        file = namespaces.SCRATCH / "fleet.toml"
-        self.nodes = [Node(n + 1, binary, file, logs) for n in range(len(self.switches))]
-        self._write_file(file, election, capacity)
+        self.nodes = [Node(n + 1, binary, FILE, logs) for n in range(len(self.switches))]
+        self.tables["cluster"] = {"key_file": KEY_FILE.name, "token_file": TOKEN_FILE.name}
+        if election:
+            self.tables["cluster"]["election"] = election
+        self.tables["node"] = [
+            self.entry(node, switch) | ({"capacity": capacity} if capacity else {})
+            for node, switch in zip(self.nodes, self.switches, strict=True)
+        ]
+        fleet_file.write_new_secret(KEY_FILE)
+        fleet_file.write_new_secret(TOKEN_FILE)
+        self.write_file()
         for node in self.nodes:
             node.start()
         for node in self.nodes:
             wait_for(f"node {node.id} to start", node.status)
         for node, name in zip(self.nodes, self.switches, strict=True):
-            server.set_controllers(name, self._targets(node), node.switch_dscp)
+            server.set_controllers(name, self.targets(node), node.switch_dscp)
+
+    def write_file(self) -> None:
+        fleet_file.write(FILE, self.tables)
+
+    def entry(self, node: Node, switch: str) -> Table:
+        """A node's table in the file."""
+        entry = {
+            "id": node.id,
+            "switch": self._dpid(switch),
+            "openflow": self._openflow(node).removeprefix("tcp:"),
+            "peer": f"{node.address}:{control.PEER_PORT}",
+            "http": node.http,
+        }
+        if self.attach == "own":
+            entry["dial"] = f"{self._scheme}:{control.SWITCH_ADDRESS}:{FIRST_DIAL_PORT + node.id}"
+        return entry
+
+    def targets(self, own: Node) -> list[str]:
+        """The controllers that a node's own switch should list."""
+        if self.attach == "all":
+            return [self._openflow(node) for node in self.nodes]
+        listener = f"p{self._scheme}:{FIRST_DIAL_PORT + own.id}:{control.SWITCH_ADDRESS}"
+        return [self._openflow(own), listener]
 
     @property
     def healthy(self) -> list[Node]:
@@ -106,29 +146,5 @@ class Fleet:
     def _dpid(self, switch: str) -> int:
         return int(self.net[switch].dpid, 16)
 
-    def _targets(self, own: Node) -> list[str]:
-        if self.attach == "all":
-            return [f"tcp:{node.address}:{control.OPENFLOW_PORT}" for node in self.nodes]
-        listener = f"ptcp:{FIRST_DIAL_PORT + own.id}:{control.SWITCH_ADDRESS}"
-        return [f"tcp:{own.address}:{control.OPENFLOW_PORT}", listener]
-
-    def _write_file(self, file: Path, election: str | None, capacity: int | None) -> None:
-        key = file.with_name("cluster.key")
-        write_new_key(key)
-        lines = ["[cluster]", f'key_file = "{key.name}"']
-        if election:
-            lines.append(f'election = "{election}"')
-        for node, switch in zip(self.nodes, self.switches, strict=True):
-            lines += [
-                "[[node]]",
-                f"id = {node.id}",
-                f"switch = {self._dpid(switch)}",
-                f'openflow = "{node.address}:{control.OPENFLOW_PORT}"',
-                f'peer = "{node.address}:{control.PEER_PORT}"',
-                f'http = "{node.http}"',
-            ]
-            if capacity:
-                lines.append(f"capacity = {capacity}")
-            if self.attach == "own":
-                lines.append(f'dial = "tcp:{control.SWITCH_ADDRESS}:{FIRST_DIAL_PORT + node.id}"')
-        file.write_text("\n".join(lines) + "\n")
+    def _openflow(self, node: Node) -> str:
+        return f"{self._scheme}:{node.address}:{control.OPENFLOW_PORT}"

@@ -5,9 +5,11 @@ import subprocess
 from enum import StrEnum
 from pathlib import Path
 
-from lab import control, netns
+from lab import control, namespaces, netns
 from lab.daemon import Daemon
-from lab.system import PATIENCE, LabError, run
+from lab.system import PATIENCE, LabError
+
+TOKEN_FILE = namespaces.SCRATCH / "api.token"
 
 
 class Fault(StrEnum):
@@ -36,10 +38,11 @@ class Node(Daemon):
         namespace, http = f"node{number}", f"{self.address}:{control.HTTP_PORT}"
         control.add_namespace(namespace, self.address)
         super().__init__(number, binary, fleet_file, logs, netns.named(namespace), http)
+        self.token_file = TOKEN_FILE
 
     def hand_over(self, to: int | None = None) -> None:
         heir = [] if to is None else ["--to", str(to)]
-        run(*self._greylag, "handover", "--http", self.http, *heir)
+        self.cli("handover", *heir)
 
     def suffer(self, fault: Fault) -> None:
         if fault is Fault.HANDOVER:

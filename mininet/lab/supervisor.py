@@ -74,6 +74,10 @@ def main() -> int:
         make_folders_private([Path(path) for path in order["keep"]])
         # Mininet writes its history in the home folder, and cleans ~/.ssh/mn.
         os.environ.update({MARKER: "1", "HOME": str(SCRATCH), "TMPDIR": str(TMP)})
+        os.environ["XDG_STATE_HOME"] = str(SCRATCH / "state")
+        # They would describe the caller's own fleet.
+        for name in ("GREYLAG_HTTP", "GREYLAG_TOKEN_FILE"):
+            os.environ.pop(name, None)
         run("ip", "link", "set", "lo", "up")
         ovs.start(SCRATCH)
         return supervise(order["command"], order["seconds"])

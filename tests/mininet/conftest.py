@@ -69,8 +69,8 @@ def start_fleet(greylag):
     from lab.fleet import Fleet
     from topologies import ring
 
-    def start(attach="all", topology=None, capacity=None):
-        fleet = Fleet(topology or ring(4), greylag, attach, capacity=capacity)
+    def start(attach="all", topology=None, capacity=None, **tables):
+        fleet = Fleet(topology or ring(4), greylag, attach, capacity=capacity, tables=tables)
         fleet.settle()
         return fleet
 

@@ -7,7 +7,7 @@ import pytest
 
 from checks import Ping, assert_broadcasts_arrive_once, unanswered_pings
 from lab import namespaces, ovs
-from lab.daemon import write_new_key
+from lab.fleet_file import write_new_secret
 from lab.system import require, wait_for
 
 pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag")]
@@ -219,7 +219,7 @@ def test_a_switch_whose_node_is_killed_keeps_a_master(start_mesh, victim):
 def test_a_node_with_the_wrong_key_is_nobodys_neighbour(build_mesh):
     mesh = build_mesh([*LINE, (1, 3)])
     other_key = namespaces.SCRATCH / "other.key"
-    write_new_key(other_key)
+    write_new_secret(other_key)
     mesh[3].configure(key_file=other_key)
     mesh.start()
 

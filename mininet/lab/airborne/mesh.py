@@ -11,7 +11,7 @@ from lab import mastery, namespaces
 from lab.airborne.medium import Medium
 from lab.airborne.movement import Link
 from lab.airborne.platform import KEY_FILE, Platform
-from lab.daemon import write_new_key
+from lab.fleet_file import write_new_secret
 from lab.system import LabError, require, wait_for
 
 Groups = list[set[int]]
@@ -25,7 +25,7 @@ class Mesh:
     ) -> None:
         if not namespaces.inside():
             raise LabError("a mesh must run inside mininet/sandbox")
-        write_new_key(KEY_FILE)
+        write_new_secret(KEY_FILE)
         self.medium = Medium()
         self.platforms = {n: Platform(n, binary, logs, self.medium) for n in range(1, size + 1)}
         # Both are replaced whole, so other threads may read them.

@@ -1,12 +1,11 @@
 """One platform: a namespace with a radio, an Open vSwitch and a node, and a host on the switch."""
 
-import json
 from pathlib import Path
 
 from mininet.link import Intf
 from mininet.node import Host
 
-from lab import namespaces, netns, ovs
+from lab import fleet_file, namespaces, netns, ovs
 from lab.airborne.medium import Medium
 from lab.control import HTTP_PORT, OPENFLOW_PORT, PEER_PORT
 from lab.daemon import Daemon
@@ -60,9 +59,7 @@ class Platform(Daemon):
             "dial": f"tcp:{self.address}:{DIAL_PORT}",
             "interfaces": [RADIO],
         } | changes
-        lines = ["[cluster]", f'key_file = "{key_file}"', "[[node]]"]
-        lines += [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
-        self._file.write_text("\n".join(lines) + "\n")
+        fleet_file.write(self._file, {"cluster": {"key_file": key_file}, "node": [settings]})
 
     def attach_switch(self) -> None:
         targets = [f"tcp:127.0.0.1:{OPENFLOW_PORT}", f"ptcp:{DIAL_PORT}:{self.address}"]

@@ -8,9 +8,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from lab import namespaces
+from lab import fleet_file, namespaces
 from lab.control import HTTP_PORT, OPENFLOW_PORT, PEER_PORT
-from lab.daemon import Daemon, Status, write_new_key
+from lab.daemon import Daemon, Status
 from lab.station.lan import INTERFACE, VIP, Host
 from lab.system import PATIENCE, LabError, require, run, wait_for
 
@@ -112,20 +112,6 @@ class Machine(Member):
 def write_fleet_file(*members: Member) -> None:
     key = FLEET_FILE.with_name("cluster.key")
     if not key.exists():
-        write_new_key(key)
-    lines = ["[cluster]", f'key_file = "{key.name}"']
-    for member in members:
-        lines += ["[[node]]", *_assignments(member.table)]
-    FLEET_FILE.write_text("\n".join(lines) + "\n")
-
-
-def _assignments(table: dict[str, Any]) -> list[str]:
-    return [f"{key} = {_toml(value)}" for key, value in table.items()]
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return f"{{ {', '.join(_assignments(value))} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value)
+        fleet_file.write_new_secret(key)
+    nodes = [member.table for member in members]
+    fleet_file.write(FLEET_FILE, {"cluster": {"key_file": key.name}, "node": nodes})
