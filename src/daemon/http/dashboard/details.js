@@ -67,10 +67,10 @@ function factsOf({ node, switch: own, dpid, load }) {
   const facts = [];
   if (node) {
     facts.push(["Role", node.role === "follower" ? `follower of ${master(node.master)}` : node.role]);
-    facts.push(["Capacity C", rate(node.capacity || null)], ["Neighbours", node.neighbours.length]);
+    facts.push(["Capacity", rate(node.capacity || null)], ["Neighbours", node.neighbours.length]);
   }
   facts.push(["Switch", dpid ? `${dpid}${own ? "" : ", not attached"}` : "none"]);
-  if (own) facts.push(["Held by", master(own.master)], ["Load l", rate(load)], ["Hosts", own.hosts]);
+  if (own) facts.push(["Held by", master(own.master)], ["Load", rate(load)], ["Hosts", own.hosts]);
   return facts;
 }
 

@@ -34,7 +34,7 @@ export class Domains {
   #offerHeirs() {
     const domain = this.#domains.find(({ master }) => master.id === Number(this.#from.value));
     const heirs = domain?.members.filter((node) => node !== domain.master) ?? [];
-    offer(this.#to, [["", "To the best node"], ...heirs.map(({ id }) => [id, `To node ${id}`])]);
+    offer(this.#to, [["", "To best node"], ...heirs.map(({ id }) => [id, `To node ${id}`])]);
   }
 }
 

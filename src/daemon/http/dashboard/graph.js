@@ -14,11 +14,10 @@ export function vertices(fleet) {
   return fleet.sites.map((site) => {
     const isMaster = site.node?.role === "master";
     const load = site.switch ? rate(site.load) : "";
-    const role = isMaster || isTroubled(site.node) ? site.node.role : "";
     return {
       id: site.key,
-      name: String(site.node?.id ?? ""),
-      caption: [site.node ? role : shortDpid(site.dpid), load].filter(Boolean).join(" · "),
+      name: site.node ? String(site.node.id) : nameOfSwitch(site.dpid),
+      caption: isTroubled(site.node) ? site.node.role : load,
       colour: fleet.colourOf(isMaster ? site.node.id : site.master),
       shade: Math.round((SHADES * site.load) / busiest) / SHADES,
       isMaster,
@@ -26,6 +25,11 @@ export function vertices(fleet) {
       hasSwitch: Boolean(site.switch),
     };
   });
+}
+
+function nameOfSwitch(dpid) {
+  const name = shortDpid(dpid);
+  return name.length <= 5 ? name : `…${name.slice(-3)}`;
 }
 
 /** Parallel links are one edge, which is up if any of them is. */

@@ -2,6 +2,8 @@
 
 const CAPTIONS_FROM_ZOOM = 0.62;
 const NAMES_FROM_ZOOM = 0.3;
+// Cytoscape trims ordinary spaces from a label.
+const BLANK = "\u200b";
 
 export function mapStyle(zoom) {
   const page = getComputedStyle(document.documentElement);
@@ -9,12 +11,12 @@ export function mapStyle(zoom) {
   const pixels = (size) => size / zoom;
   const isNear = zoom >= CAPTIONS_FROM_ZOOM;
   const diameter = isNear ? pixels(32) : Math.min(pixels(24), 62);
-  const masterDiameter = pixels(isNear ? 42 : 32);
+  const masterDiameter = pixels(isNear ? 40 : 28);
 
   // A vertex has only one label, so blank lines centre the name and put the caption below it.
   const label = (vertex) => {
     const { name, caption, isMaster, isTroubled } = vertex.data();
-    if (isNear) return `\u00a0\n${name || "\u00a0"}\n${caption || "\u00a0"}`;
+    if (isNear) return [BLANK, name, caption || BLANK].join("\n");
     return zoom >= NAMES_FROM_ZOOM || isMaster || isTroubled || vertex.selected() ? name : "";
   };
 
@@ -42,7 +44,7 @@ export function mapStyle(zoom) {
       height: masterDiameter,
       "font-size": pixels(isNear ? 12 : 11),
       "font-weight": "bold",
-      "line-height": 2.7,
+      "line-height": 2.55,
       "background-opacity": 0.7,
       "border-color": theme("ink"),
       "border-width": pixels(2),

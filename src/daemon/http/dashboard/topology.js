@@ -7,7 +7,7 @@ import { HOP, distance, layOut } from "./layout.js";
 import { mapStyle } from "./map-style.js";
 
 const MARGIN = 44;
-const CLOSEST_FIT = 1.4;
+const CLOSEST_FIT = 2.4;
 const ZOOM_STEP = 1.4;
 const LONGEST_NEW_LINK = 2 * HOP;
 // A fleet that is starting finds new links at every poll.
@@ -19,7 +19,7 @@ export class Topology {
     container: byId("map"),
     style: mapStyle(1),
     minZoom: 0.03,
-    maxZoom: 3,
+    maxZoom: 4,
     boxSelectionEnabled: false,
   });
   // Both outlive what they describe, so that a link or a switch that comes back moves nothing.
