@@ -36,6 +36,11 @@ export function mapStyle(zoom) {
       "border-color": "data(colour)",
       "border-width": pixels(isNear ? 1.5 : 1),
       "overlay-opacity": 0,
+      // The fill is translucent, and links that pass behind it should not show.
+      "underlay-color": theme("card"),
+      "underlay-opacity": 1,
+      "underlay-padding": 0,
+      "underlay-shape": "ellipse",
     },
     "node[!hasSwitch]": { shape: "round-rectangle" },
     "node[?isMaster]": {
