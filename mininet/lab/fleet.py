@@ -75,16 +75,17 @@ class Fleet:
     def write_file(self) -> None:
         fleet_file.write(FILE, self.tables)
 
-    def entry(self, node: Node, switch: str) -> Table:
+    def entry(self, node: Node, switch: str | None = None) -> Table:
         """A node's table in the file."""
-        entry = {
+        entry: Table = {
             "id": node.id,
-            "switch": self._dpid(switch),
             "openflow": self._openflow(node).removeprefix("tcp:"),
             "peer": f"{node.address}:{control.PEER_PORT}",
             "http": node.http,
         }
-        if self.attach == "own":
+        if switch:
+            entry["switch"] = self._dpid(switch)
+        if switch and self.attach == "own":
             entry["dial"] = f"{self._scheme}:{control.SWITCH_ADDRESS}:{FIRST_DIAL_PORT + node.id}"
         return entry
 

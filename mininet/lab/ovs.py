@@ -66,6 +66,10 @@ class Server:
         rows = ",".join(f"@c{index}" for index in range(len(targets)))
         self.vsctl(*command, "--", "set", "Bridge", switch, f"controller=[{rows}]")
 
+    def add_controller(self, switch: str, target: str) -> None:
+        create = ["--id=@c", "create", "Controller", f'target="{target}"', "max_backoff=1000"]
+        self.vsctl("--", *create, "--", "add", "Bridge", switch, "controller", "@c")
+
     def tune_for_measuring(self) -> None:
         # Every flow change rechecks every cached flow, so keep the cache small.
         self.vsctl("set", "Open_vSwitch", ".", "other_config:max-idle=500")
