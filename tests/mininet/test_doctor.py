@@ -10,6 +10,7 @@ from lab import namespaces, ovs
 from lab.daemon import Daemon, http_get
 from lab.fleet_file import write_new_secret
 from lab.netns import OWN
+from lab.node import TOKEN_FILE
 from lab.system import require, run, wait_for
 
 pytestmark = pytest.mark.sandboxed
@@ -52,6 +53,12 @@ class Site:
             ovs.Server().set_controllers(bridge, CONTROLLERS)
         self.await_health()
 
+    def restart(self, node, file):
+        node.process.kill()
+        node.process.wait()
+        node.command[node.command.index("--config") + 1] = str(file)
+        node.start()
+
     def findings(self):
         command = ["greylag", "doctor", "--config", FILE, "--json"]
         done = subprocess.run(command, capture_output=True, text=True)
@@ -70,9 +77,9 @@ class Site:
     def apply(self, findings):
         printed = subprocess.run(["greylag", "doctor", "--config", FILE], capture_output=True)
         for finding in findings:
-            print(finding)
             assert finding["fix"].encode() in printed.stdout
-            subprocess.run(finding["fix"], shell=True, check=True, timeout=10)
+            # It is not awaited, since one that starts a node runs for as long as the node.
+            subprocess.Popen(finding["fix"], shell=True)
 
     def await_health(self):
         """By the word of the fleet itself, as well as the doctor's."""
@@ -98,4 +105,49 @@ def test_it_finds_and_mends_each_mistake_on_a_switch(greylag):
         site.await_health()
 
     assert run("ovs-vsctl", "get-fail-mode", "br2") == "secure\n"
-    assert "table_id=254" not in run("ovs-appctl", "bridge/dump-flows", "br2")
+    assert run("ovs-vsctl", "get", "Bridge", "br2", "other_config:disable-in-band") == '"true"\n'
+
+
+def test_it_finds_and_mends_a_missing_listener(greylag, start_fleet):
+    fleet = start_fleet("own")
+    master = fleet.settle()
+    owner = next(node for node in fleet.nodes if node is not master)
+    command = [greylag, "doctor", "--json", "--http", master.http, "--token-file", TOKEN_FILE]
+    assert json.loads(run(*command)) == []
+
+    ovs.Server().set_controllers(f"s{owner.id}", fleet.targets(owner)[:1])
+    (finding,) = json.loads(subprocess.run(command, capture_output=True).stdout)
+    assert finding["check"] == "controller"
+    run("sh", "-c", finding["fix"])
+
+    assert set(run("ovs-vsctl", "get-controller", f"s{owner.id}").split()) == {
+        *fleet.targets(owner)
+    }
+    fleet.settle()
+
+
+@pytest.mark.parametrize("odd_one", [1, 3], ids=["the-node-asked", "another"])
+def test_it_finds_and_mends_a_wrong_key(greylag, tmp_path, odd_one):
+    site, key = Site(greylag), KEY_FILE.read_text()
+    (tmp_path / FILE.name).write_text(FILE.read_text())
+    write_new_secret(tmp_path / KEY_FILE.name)
+    site.restart(site.nodes[odd_one - 1], tmp_path / FILE.name)
+
+    site.apply(site.await_finding("key"))
+
+    site.await_health()
+    assert KEY_FILE.read_text() == (tmp_path / KEY_FILE.name).read_text() == key
+
+
+@pytest.mark.parametrize("check", ["peer", "node"])
+def test_it_finds_and_starts_nodes_that_are_down(greylag, check):
+    site = Site(greylag)
+    for node in site.nodes if check == "node" else site.nodes[2:]:
+        node.process.kill()
+        node.process.wait()
+
+    site.apply(site.await_finding(check))
+    if check == "node":
+        site.apply(site.await_finding("peer"))
+
+    site.await_health()

@@ -71,6 +71,32 @@ def make_a_station(fleet, machines):
         node.restore()
 
 
+def assert_alerts_use_real_metrics():
+    rules = [rule for group in ask("rules")["groups"] for rule in group["rules"]]
+    assert {rule["health"] for rule in rules} == {"ok"}
+    used = set(re.findall(r"greylag_\w+", " ".join(rule["query"] for rule in rules)))
+    assert used <= set(ask("label/__name__/values"))
+
+
+def await_data_in_every_panel():
+    dashboard = json.loads(DASHBOARD.read_text())
+    queries = [it["expr"] for panel in dashboard["panels"] for it in panel.get("targets", [])]
+    assert len(queries) == DASHBOARD.read_text().count('"expr"') > 0
+    for query in queries:
+        await_numbers(query.replace("$job", "greylag").replace("$__rate_interval", "1m"))
+    jobs = dashboard["templating"]["list"][1]["query"]
+    metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", jobs).groups()
+    await_labels(metric, {"greylag"}, label)
+
+
+def assert_documented(served):
+    run("promtool", "check", "metrics", stdin=served)
+    page = (REPOSITORY / "docs/metrics.md").read_text()
+    table = page.partition("| Metric |")[2].partition("\n\n")[0]
+    documented = re.findall(r"`(\w+)", " ".join(re.findall(r"^\|([^|]*)", table, re.MULTILINE)))
+    assert sorted(documented) == sorted(re.findall(r"# TYPE greylag_(\w+)", served))
+
+
 def test_promtool_accepts_the_shipped_files():
     run("promtool", "check", "config", "--lint-fatal", SHIPPED / "prometheus.yml")
     run("promtool", "test", "rules", SHIPPED / "alerts.test.yml")
@@ -117,33 +143,19 @@ def test_prometheus_shows_a_failover(start_fleet):
     old.restore()
     fleet.settle()
     await_labels("ALERTS", set(), "alertname")
-    rules = [rule for group in ask("rules")["groups"] for rule in group["rules"]]
-    assert {rule["health"] for rule in rules} == {"ok"}
-
-    dashboard = json.loads(DASHBOARD.read_text())
-    queries = [it["expr"] for panel in dashboard["panels"] for it in panel.get("targets", [])]
-    assert len(queries) == DASHBOARD.read_text().count('"expr"') > 0
-    for query in queries:
-        await_numbers(query.replace("$job", "greylag").replace("$__rate_interval", "1m"))
-    jobs = dashboard["templating"]["list"][1]["query"]
-    metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", jobs).groups()
-    await_labels(metric, {"greylag"}, label)
-
-    served = fleet.nodes[-1].get("/metrics")
-    run("promtool", "check", "metrics", stdin=served)
-    page = (REPOSITORY / "docs/metrics.md").read_text()
-    table = page.partition("| Metric |")[2].partition("\n\n")[0]
-    documented = re.findall(r"`(\w+)", " ".join(re.findall(r"^\|([^|]*)", table, re.MULTILINE)))
-    assert sorted(documented) == sorted(re.findall(r"# TYPE greylag_(\w+)", served))
-    used = set(re.findall(r"greylag_\w+", " ".join(rule["query"] for rule in rules)))
-    assert used <= set(ask("label/__name__/values"))
+    assert_alerts_use_real_metrics()
+    await_data_in_every_panel()
+    # A station serves the most.
+    assert_documented(fleet.nodes[-1].get("/metrics"))
 
     run("ovs-vsctl", "del-br", "s2")
     await_labels("{dpid!=''}", {f"{dpid:016x}" for dpid in (1, 3, 4)}, "dpid")
 
-    p99 = re.search(r"```promql\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)
-    (seconds,) = await_numbers(p99[1])
-    assert 0 < seconds < 1
+    for page in ("docs/metrics.md", "README.md"):
+        p99 = re.search(r"```promql\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)
+        assert p99, f"{page} has no query"
+        (seconds,) = await_numbers(p99[1])
+        assert 0 < seconds < 1
 
 
 @pytest.mark.sandboxed

@@ -122,7 +122,9 @@ def test_a_bad_file_leaves_the_old_one_in_force(start_fleet):
         with pytest.raises(LabError, match="echo_mises"):
             master.cli("reload")
         assert master.get("/api/v1/config") == settings
-        assert all("greylag_reload_failed 1\n" in node.get("/metrics") for node in fleet.nodes)
+        # Once one node has refused the file, the command asks no other.
+        failed = [node for node in fleet.nodes if "reload_failed 1\n" in node.get("/metrics")]
+        assert failed == [master]
 
         del fleet.tables["cluster"]["echo_mises"]
         fleet.write_file()

@@ -8,7 +8,7 @@ from checks import Ping
 from frames import TCP, Frame, Probe, wire
 from lab import ovs
 from lab.node import Fault
-from lab.system import require, run, wait_for
+from lab.system import LabError, require, run, wait_for
 
 pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag")]
 
@@ -225,7 +225,8 @@ def test_a_rule_that_a_switch_rejects_is_shown_as_rejected(start):
     """
     run("ovs-vsctl", *command.split())
 
-    add(node, "one-more", "drop", vlan=11)
+    with pytest.raises(LabError, match="rejected"):
+        add(node, "one-more", "drop", vlan=11)
 
     rule = await_states(node, {"fits": "installed", "one-more": "rejected"})["one-more"]
     (rejection,) = rule["rejected"]

@@ -85,6 +85,7 @@ def test_a_switch_with_a_certificate_from_another_ca_is_refused(start, attach):
             server.set_controllers(switch, fleet.targets(node)[attach == "own" :])
 
     master = fleet.settle()
+    assert "certificate" not in master.log.read_text()
     present(theirs)
     wait_for("a refusal", lambda: "certificate" in master.log.read_text())
     wait_for("no switch", lambda: not any(node.status()["switches"] for node in fleet.nodes))
