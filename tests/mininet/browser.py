@@ -3,11 +3,15 @@
 import contextlib
 import shutil
 import time
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
+from lab import namespaces, netns
 from lab.system import PATIENCE
+
+THIS_THREADS_NAMESPACE = Path("/proc/thread-self/ns/net")
 
 FLAGS = [
     "--disable-gpu",
@@ -77,6 +81,9 @@ class Dashboard:
 @contextlib.contextmanager
 def dashboard(address, others=()):
     """Fails if a script throws, or if a request goes anywhere but to those addresses."""
+    assert namespaces.inside()
+    # Chromium drops its requests when an address appears, as IPv6's do on a new interface.
+    netns.sysctl(THIS_THREADS_NAMESPACE, {"ipv6.conf.all.disable_ipv6": 1})
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)

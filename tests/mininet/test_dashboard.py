@@ -11,7 +11,7 @@ from browser import dashboard
 from lab import netns, ovs
 from lab.daemon import http_get
 from lab.node import TOKEN_FILE, Fault
-from lab.system import wait_for
+from lab.system import run, wait_for
 
 pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag", "chromium_installed")]
 
@@ -100,6 +100,7 @@ def test_ports_are_named_in_plain_text_and_found_by_mouse_or_keyboard(start_flee
     names = ["<script>", "<img>"]
     for name in names:
         ovs.Server().vsctl("add-port", "s2", name, "--", "set", "Interface", name, "type=internal")
+        run("ip", "link", "set", name, "up")
     fleet.net["h2"].cmd(f"ping -c 1 -w 5 {fleet.net['h1'].IP()}")
     with watching(fleet, fleet.nodes[0]) as board:
         board.click_vertex("node-2")
