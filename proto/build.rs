@@ -3,6 +3,8 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
     let schemas = protox::compile(["peer.proto", "station.proto", "store.proto"], ["proto"])?;
-    prost_build::compile_fds(schemas)?;
+    prost_build::Config::new()
+        .btree_map(["."])
+        .compile_fds(schemas)?;
     Ok(())
 }

@@ -39,6 +39,7 @@ fn load_with_key(text: impl AsRef<[u8]>, key: &str) -> Result<Fleet, String> {
     let path = directory.path().join("fleet.toml");
     fs::write(&path, text).unwrap();
     fs::write(directory.path().join("cluster.key"), key).unwrap();
+    fs::write(directory.path().join("api.token"), "0123456789abcdef\n").unwrap();
     Fleet::load(&path).map_err(|error| error.to_string())
 }
 
@@ -67,7 +68,10 @@ fn machines(nodes: &[(&str, &str)]) -> Result<Fleet, String> {
             7700 + id
         )
     });
-    load("cluster.key_file = 'cluster.key'\n".to_owned() + &tables.collect::<String>())
+    load(
+        "cluster.key_file = 'cluster.key'\ncluster.token_file = 'api.token'\n".to_owned()
+            + &tables.collect::<String>(),
+    )
 }
 
 #[test]
@@ -80,6 +84,7 @@ fn every_key_is_read() {
     assert_eq!(fleet.key.as_ref().unwrap().as_bytes(), KEY.as_bytes());
     let expected = NodeConfig {
         lead: Lead::Auto,
+        tls: Default::default(),
         id: NodeId(1),
         switch: Some(Dpid(26)),
         openflow: "127.0.0.1:6701".parse().unwrap(),
@@ -114,6 +119,8 @@ fn only_the_id_and_two_addresses_are_required() {
 
 #[test]
 fn other_spellings_mean_the_same() {
+    let meaning =
+        |fleet: Result<Fleet, _>| fleet.map(|it| (it.election, it.echo_interval, it.key, it.nodes));
     for (usual, other) in [
         ("25000", "2.5e4"),
         ("25000", "25_000"),
@@ -128,13 +135,19 @@ fn other_spellings_mean_the_same() {
         ("127.0.0.1:7701", "localhost:7701"),
         ("127.0.0.1:7701", "[::ffff:127.0.0.1]:7701"),
         ("tcp:127.0.0.1", "tcp:localhost"),
+        ("127.0.0.1:6701", "tcp:127.0.0.1:6701"),
+        ("127.0.0.1:9701", "http://127.0.0.1:9701/"),
         ("[cluster]", "[cluster]\nelection = 'optimal'"),
     ] {
-        assert_eq!(edited(usual, other), Ok(load(PAIR).unwrap()), "{other}");
+        assert_eq!(
+            meaning(edited(usual, other)).unwrap(),
+            meaning(load(PAIR)).unwrap(),
+            "{other}"
+        );
     }
     assert_eq!(
-        load(format!("\u{feff}{}", PAIR.replace('\n', "\r\n"))),
-        load(PAIR)
+        meaning(load(format!("\u{feff}{}", PAIR.replace('\n', "\r\n")))),
+        meaning(load(PAIR))
     );
     assert_eq!(
         edited("25000", "'auto'").unwrap().nodes[0].capacity,
@@ -480,5 +493,98 @@ fn a_platforms_mistakes_are_named() {
         ("key_file", "# key_file", "needs a key_file"),
     ] {
         assert_refused(load(PLATFORM.replacen(from, to, 1)), expected);
+    }
+}
+
+#[test]
+fn a_rule_is_read_as_the_api_would_read_it() {
+    let text = "[[rule]]\nname = 'slow'\naction = 'Limit'\nrate = '1.5 Mbit/s'\npriority = 2e2\n\
+                src_ip = '192.0.2.7/24'\ndst_ip = '192.0.2.1'\nprotocol = 17\ndst_port = 53\nvlan = 0";
+    let expected = r#"{"action": "limit", "rate": "1500kbit", "priority": 200, "src_ip": "192.0.2.0/24",
+                       "dst_ip": "192.0.2.1/32", "protocol": "udp", "dst_port": 53, "vlan": 0}"#;
+    assert_eq!(
+        load(format!("{PAIR}{text}")).unwrap().rules["slow"],
+        serde_json::from_str(expected).unwrap()
+    );
+}
+
+#[test]
+fn a_rules_mistakes_are_refused_by_name_and_line() {
+    for (lines, expected) in [
+        (
+            "action = 'deny'",
+            "line 22: rule r: action: expected \"allow\"",
+        ),
+        (
+            "action = 'drop'\ndst_prot = 1",
+            "line 23: unknown key `dst_prot` under [[rule]]; the nearest is `dst_port`",
+        ),
+        (
+            "action = 'drop'\ndst_port = 22",
+            "line 23: rule r: dst_port: it needs the protocol tcp",
+        ),
+        (
+            "action = 'drop'\nsrc_ip = '10.0.0'",
+            "line 23: rule r: src_ip: expected an address or a prefix",
+        ),
+        (
+            "action = 'drop'\nsrc_ip = '::1'\ndst_ip = '10.0.0.1'",
+            "line 24: rule r: dst_ip: no packet has",
+        ),
+        (
+            "action = 'limit'",
+            "line 20: rule r: rate: the action limit needs it",
+        ),
+        (
+            "action = 'limit'\nrate = '10mbps'",
+            "line 23: rule r: rate: expected a rate such as",
+        ),
+        (
+            "action = 'drop'\nswitch = 1",
+            "line 23: rule r: switch: the action output needs it; other rules hold on every switch",
+        ),
+        (
+            "action = 'drop'\n[[rule]]\nname = 'r'\naction = 'allow'",
+            "line 24: rule r: name: an earlier rule has it",
+        ),
+    ] {
+        assert_refused(
+            load(format!("{PAIR}[[rule]]\nname = 'r'\n{lines}")),
+            expected,
+        );
+    }
+}
+
+#[test]
+fn an_open_api_needs_a_token_and_tls_its_files() {
+    for (from, to, expected) in [
+        (
+            "127.0.0.1:9701",
+            "0.0.0.0:9701",
+            "line 11: node 1: http: 0.0.0.0:9701 is not loopback, so [cluster] needs a token_file",
+        ),
+        (
+            "127.0.0.1:9701",
+            "https://127.0.0.1:9701",
+            "line 11: node 1: http: it asks for TLS, so [tls] needs http_certificate",
+        ),
+        (
+            "127.0.0.1:6701",
+            "ssl:127.0.0.1:6701",
+            "line 9: node 1: openflow: it asks for TLS",
+        ),
+        ("tcp:", "ssl:", "line 14: node 1: dial: it asks for TLS"),
+        (
+            "[cluster]",
+            "[tls]\nswitch_ca = 'cluster.key'\n[cluster]",
+            "holds no certificate in PEM form",
+        ),
+        (
+            "[cluster]",
+            "[cluster]\ntoken_file = 'cluster.key'",
+            "must be one word of ASCII",
+        ),
+    ] {
+        assert_refused(edited(from, to), expected);
     }
 }

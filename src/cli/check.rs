@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use super::or_dash;
 use crate::daemon::fleet::{Capacity, Fleet, NodeConfig};
 
 #[derive(clap::Args)]
@@ -24,7 +25,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         "NEIGHBOURS",
     ];
     super::print(format_args!(
-        "{} is valid: {} {}, {} election, {}.\nA master is lost after {} x {} without an echo.\n\n{}",
+        "{} is valid: {} {}, {} election, {}{}.\nA master is lost after {} x {} without an echo.\n\n{}",
         args.file.display(),
         fleet.nodes.len(),
         if fleet.nodes.len() == 1 {
@@ -37,6 +38,11 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             "with a key"
         } else {
             "no key (loopback only)"
+        },
+        match fleet.rules.len() {
+            0 => String::new(),
+            1 => ", 1 rule".to_owned(),
+            count => format!(", {count} rules"),
         },
         fleet.echo_misses,
         humantime::format_duration(fleet.echo_interval),
@@ -75,8 +81,4 @@ fn row(fleet: &Fleet, node: &NodeConfig) -> [String; 8] {
             _ => super::spaced(neighbours),
         },
     ]
-}
-
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }

@@ -26,6 +26,9 @@ pub struct Args {
     /// How often followers check on the master [default: 30ms]
     #[arg(long, value_name = "TIME", value_parser = echo_interval)]
     echo_interval: Option<Duration>,
+    /// Break nothing, and keep the fleet up until Ctrl-C, to be watched on its dashboard
+    #[arg(long, conflicts_with_all = ["fault", "json"])]
+    keep: bool,
     /// Print only the result, as JSON
     #[arg(long)]
     json: bool,
@@ -49,12 +52,17 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         fault: args.fault,
         echo_interval: args.echo_interval,
     };
-    let report = drill.run(|step| {
+    let tell = |step| {
         if !args.json {
             // If standard output has failed, printing the result says so.
             let _ = print(narrate(step, args.fault));
         }
-    })?;
+    };
+    if args.keep {
+        let Err(error) = drill.keep(tell);
+        return Err(error);
+    }
+    let report = drill.run(tell)?;
     print(match args.json {
         true => serde_json::to_string_pretty(&report)?,
         false => describe(&report),
@@ -81,6 +89,11 @@ fn narrate(step: Step, fault: Fault) -> String {
             "Node {master} is master. Sending a running flow, a new flow each millisecond, \
              and broadcasts."
         ),
+        Step::Up {
+            node,
+            process,
+            http,
+        } => format!("Node {node} is at http://{http}/ and `kill -9 {process}` fails it for 5 s."),
         Step::Breaking(node) => match fault {
             Fault::Stop => format!("Stopping node {node} (SIGTERM)."),
             Fault::Kill => format!("Killing node {node} (SIGKILL)."),

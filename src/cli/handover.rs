@@ -1,9 +1,10 @@
 //! `greylag handover`.
 
-use std::net::SocketAddr;
+use ureq::http::Method;
 
-use super::{address, print};
-use crate::daemon::{DEFAULT_HTTP, client};
+use super::or_dash;
+use super::target::Target;
+use crate::daemon::http::Handover;
 use crate::election::NodeId;
 
 #[derive(clap::Args)]
@@ -11,12 +12,18 @@ pub struct Args {
     /// The new master [default: the best placed of the others]
     #[arg(long, value_name = "ID")]
     to: Option<u16>,
-    /// The HTTP address of any node of the domain that is on this machine
-    #[arg(long, value_name = "ADDR", default_value_t = DEFAULT_HTTP, value_parser = address)]
-    http: SocketAddr,
+    /// The master to replace [default: that of the new one, or else of the node asked]
+    #[arg(long, value_name = "ID")]
+    from: Option<u16>,
+    #[command(flatten)]
+    target: Target,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<()> {
-    let master = client::handover(args.http, args.to.map(NodeId))?;
-    print(format_args!("Node {master} is master."))
+pub fn run(Args { to, from, target }: &Args) -> anyhow::Result<()> {
+    let [to, from] = [to, from].map(|it| it.map(NodeId));
+    let done: Handover =
+        target
+            .client()?
+            .write(Method::POST, "handover", &Handover { to, from })?;
+    target.show(&done, |it| format!("Node {} is master.", or_dash(it.to)))
 }

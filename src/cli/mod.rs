@@ -1,16 +1,22 @@
 //! The commands, and what they print.
 
 mod check;
+mod doctor;
 mod drill;
 mod elect;
 mod experiment;
 mod handover;
 mod init;
+mod lists;
+mod manual;
+mod reload;
+mod rule;
 mod run;
 mod run_as;
 mod sim;
 mod station;
 mod status;
+mod target;
 
 use std::io::{self, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -19,6 +25,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 use comfy_table::{Table, presets};
+
+use crate::daemon::http::{EventsQuery, FlowsQuery, HostsQuery, PathQuery, PortsQuery};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -33,6 +41,30 @@ enum Command {
     Run(run::Args),
     /// Show a running node's role, domain and switches
     Status(status::Args),
+    /// List the fleet's nodes, with their roles and loads
+    Nodes(lists::Args<lists::All>),
+    /// List the network's switches
+    Switches(lists::Args<lists::All>),
+    /// List the switches' ports
+    Ports(lists::Args<PortsQuery>),
+    /// List the links between switches
+    Links(lists::Args<lists::All>),
+    /// List the hosts, and where they are
+    Hosts(lists::Args<HostsQuery>),
+    /// List a switch's flows
+    Flows(lists::Args<FlowsQuery>),
+    /// Show the way between two hosts
+    Path(lists::Args<PathQuery>),
+    /// List the changes of master, and why each node won
+    Failovers(lists::Args<lists::All>),
+    /// Print each change in the fleet as it happens
+    Events(lists::Args<EventsQuery>),
+    /// Allow, drop or limit traffic, or add a static flow
+    Rule(rule::Args),
+    /// Have the nodes read their fleet files again
+    Reload(reload::Args),
+    /// Look for mistakes in the local Open vSwitch and the fleet, and say how to mend them
+    Doctor(doctor::Args),
     /// Move the master to another node, without a gap
     Handover(handover::Args),
     /// Show and drive a ground station's hot-standby pair
@@ -49,6 +81,10 @@ enum Command {
     Experiment(experiment::Args),
     /// Simulate a fleet on a virtual clock, and check its promises
     Sim(Box<sim::Args>),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages to a folder
+    Man { folder: std::path::PathBuf },
     #[command(hide = true)]
     RunAs(run_as::Args),
 }
@@ -58,6 +94,20 @@ impl Command {
         match self {
             Self::Run(args) => run::run(&args),
             Self::Status(args) => status::run(&args),
+            Self::Nodes(args) => lists::nodes(&args),
+            Self::Switches(args) => lists::switches(&args),
+            Self::Ports(args) => lists::ports(&args),
+            Self::Links(args) => lists::links(&args),
+            Self::Hosts(args) => lists::hosts(&args),
+            Self::Flows(args) => lists::flows(&args),
+            Self::Path(args) => lists::path(&args),
+            Self::Failovers(args) => lists::failovers(&args),
+            Self::Events(args) => lists::events(&args),
+            Self::Rule(args) => rule::run(&args),
+            Self::Reload(args) => reload::run(&args),
+            Self::Doctor(args) => doctor::run(&args),
+            Self::Completions { shell } => manual::completions(shell),
+            Self::Man { folder } => manual::man(&folder),
             Self::Handover(args) => handover::run(&args),
             Self::Station(args) => station::run(&args),
             Self::RunAs(args) => run_as::run(&args),
@@ -69,6 +119,11 @@ impl Command {
             Self::Sim(args) => sim::run(&args),
         }
     }
+}
+
+/// The command line's grammar.
+pub fn grammar() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
 }
 
 /// Runs the command named on the command line.
@@ -107,7 +162,10 @@ fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Stri
     table
         .load_style(presets::NOTHING)
         .set_header(header)
-        .add_rows(rows);
+        .add_rows(
+            rows.into_iter()
+                .map(|row| row.map(|it| it.replace(char::is_control, "?"))),
+        );
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
@@ -117,4 +175,16 @@ fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Stri
 fn spaced(items: impl IntoIterator<Item = impl ToString>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     items.join(" ")
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+/// A value as the API writes it, without quotes.
+fn word(value: &impl serde::Serialize) -> String {
+    match serde_json::to_value(value).expect("it came as JSON") {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
+    }
 }

@@ -6,13 +6,11 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use tracing::warn;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
 
 use super::address;
-use crate::daemon::fleet::Fleet;
-use crate::daemon::{self, Plan};
+use crate::daemon::{self, Launch};
 use crate::election::NodeId;
 use crate::lab::drill::process::die_with;
 
@@ -27,11 +25,14 @@ pub struct Args {
     /// Where switches connect [default: the node's `openflow`, or 127.0.0.1:6653]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: Option<SocketAddr>,
-    /// Where status and metrics are served [default: the node's `http`, or 127.0.0.1:9653]
+    /// Where the dashboard, the API and the metrics are served [default: the node's `http`, or 127.0.0.1:9653]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     http: Option<SocketAddr>,
-    /// A folder that keeps hosts, links and loads across a restart of the whole fleet, and a
-    /// station's journal and databases [default on a station: /var/lib/greylag]
+    /// The file that holds the API's token, which it needs off loopback [default: the fleet's `token_file`]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// A folder that keeps rules, hosts, links and loads across a restart of the whole fleet, and a
+    /// station's journal and databases [default: rules alone, under ~/.local/state/greylag; on a station, /var/lib/greylag]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// The drill or test that started this node, which it must not outlive
@@ -42,22 +43,13 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<()> {
     args.parent.map(die_with).transpose()?;
     let _flushes_on_drop = start_logging()?;
-    let mut plan = match args.config.as_ref().zip(args.node) {
-        Some((path, id)) => {
-            let fleet = Fleet::load(path)?;
-            let plan = Plan::of(&fleet, NodeId(id))?;
-            fleet
-                .warnings()
-                .iter()
-                .for_each(|warning| warn!("{warning}"));
-            plan
-        }
-        None => Plan::alone()?,
-    };
-    plan.openflow = args.listen.unwrap_or(plan.openflow);
-    plan.http = args.http.or(plan.http);
-    plan.state_dir = args.state_dir.clone().or(plan.state_dir);
-    daemon::run(&plan)
+    daemon::run(Launch {
+        fleet: args.config.clone().zip(args.node.map(NodeId)),
+        listen: args.listen,
+        http: args.http,
+        token_file: args.token_file.clone(),
+        state_dir: args.state_dir.clone(),
+    })
 }
 
 /// Lines go through a queue that drops them when full, so that a slow reader cannot stall the node.

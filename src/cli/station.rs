@@ -1,34 +1,29 @@
 //! `greylag station`.
 
 use std::io::{Write, stderr};
-use std::net::SocketAddr;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Context;
+use ureq::http::Method;
 
-use super::{address, print, table};
-use crate::daemon::DEFAULT_HTTP;
-use crate::daemon::client::{self, DEFAULT_HISTORY, HistoryQuery, MOST_HISTORY};
-use crate::daemon::station::journal::{self, unix_ms};
-use crate::node::{StationStatus, SwitchoverError};
+use super::target::Target;
+use super::{print, table};
+use crate::daemon::http::{DEFAULT_HISTORY, HistoryQuery, MOST_HISTORY, Note, Switchover};
+use crate::daemon::station::journal::{self, Line, unix_ms};
+use crate::node::StationStatus;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The HTTP address of either machine of the pair
-    #[arg(long, global = true, value_name = "ADDR", default_value_t = DEFAULT_HTTP, value_parser = address)]
-    http: SocketAddr,
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
     /// Show a machine's state, its services and its partner's state
-    Status {
-        /// Print `station` of /api/v1/status
-        #[arg(long)]
-        json: bool,
-    },
+    Status,
     /// Show what the fleet has reported, oldest first
     History(History),
     /// Make the standby machine the active one
@@ -58,9 +53,6 @@ struct History {
     /// Print CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
 }
 
 fn unix_time(text: &str) -> anyhow::Result<f64> {
@@ -84,26 +76,31 @@ fn unix_time(text: &str) -> anyhow::Result<f64> {
         .context("expected a time ago, such as 2h, or one in UTC, such as \"2030-01-31 08:00:00\"")
 }
 
-pub fn run(args: &Args) -> anyhow::Result<()> {
-    match &args.command {
-        Command::Status { json } => {
-            let status = client::status(args.http)?;
-            let station = status.station.ok_or(SwitchoverError::NoStation)?;
-            match json {
-                true => print(serde_json::to_string_pretty(&station)?),
-                false => print(format_args!("Node {} {}", status.node, describe(&station))),
-            }
+pub fn run(Args { command, target }: &Args) -> anyhow::Result<()> {
+    let client = target.client()?;
+    match command {
+        Command::Status => {
+            let status = client.status()?;
+            let station = status
+                .station
+                .context("this node is not a station; ask one of the pair")?;
+            target.show(&station, |it| {
+                format!("Node {} {}", status.node, describe(it))
+            })
         }
-        Command::History(history) => history.run(args.http),
+        Command::History(history) => history.run(target),
         Command::Switchover => {
-            client::switch_over(args.http)?;
-            print("The machines have changed places.")
+            let done: Switchover =
+                client.write(Method::POST, "station/switchover", &Switchover {})?;
+            target.show(&done, |_| "The machines have changed places.".to_owned())
         }
-        Command::Note { text } => client::note(args.http, text),
+        Command::Note { text } => client
+            .write::<Note>(Method::POST, "station/notes", &Note { text: text.clone() })
+            .map(drop),
     }
 }
 
-fn describe(station: &StationStatus<f64>) -> String {
+fn describe(station: &StationStatus) -> String {
     let lasted = Duration::from_secs((unix_ms(Duration::ZERO) as f64 / 1e3 - station.since) as u64);
     let partner = station
         .partner
@@ -136,7 +133,7 @@ fn describe(station: &StationStatus<f64>) -> String {
 }
 
 impl History {
-    fn run(&self, http: SocketAddr) -> anyhow::Result<()> {
+    fn run(&self, target: &Target) -> anyhow::Result<()> {
         let Self {
             since,
             until,
@@ -144,14 +141,14 @@ impl History {
             limit,
             ..
         } = *self;
-        let lines = client::history(
-            http,
+        let lines: Vec<Line> = target.client()?.get(
+            "station/history",
             &HistoryQuery {
                 since,
                 until,
                 node,
                 kind: self.kind.clone(),
-                limit,
+                limit: Some(limit),
                 csv: false,
             },
         )?;
@@ -161,7 +158,7 @@ impl History {
                 "These are the newest {limit}; --limit shows more."
             );
         }
-        print(if self.json {
+        print(if target.json {
             serde_json::to_string(&lines)?
         } else if self.csv {
             journal::csv(&lines).trim_end().to_owned()

@@ -1,38 +1,60 @@
 //! `greylag status`.
 
-use std::net::SocketAddr;
+use std::io::{IsTerminal, Write, stdout};
+use std::time::Duration;
 
-use super::{address, print, spaced, table};
-use crate::daemon::{DEFAULT_HTTP, client};
-use crate::node::{Failover, NodeRole, Status, SwitchStatus};
+use super::target::Target;
+use super::{spaced, table};
+use crate::node::{Failover, NodeRole, RuleCounts, Status, SwitchStatus};
+
+const WATCH_PERIOD: Duration = Duration::from_millis(200);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The node's HTTP address
-    #[arg(long, value_name = "ADDR", default_value_t = DEFAULT_HTTP, value_parser = address)]
-    http: SocketAddr,
-    /// Print what /api/v1/status gives
+    /// Print it again whenever it changes, also if the node goes and comes back
     #[arg(long)]
-    json: bool,
+    watch: bool,
+    #[command(flatten)]
+    target: Target,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<()> {
-    let status = client::status(args.http)?;
-    if args.json {
-        return print(serde_json::to_string_pretty(&status)?);
+pub fn run(Args { watch, target }: &Args) -> anyhow::Result<()> {
+    let client = target.client()?;
+    if !watch {
+        return target.show(&client.status()?, describe);
     }
-    print(summary(&status))?;
-    if status.switches.is_empty() {
-        return print("\nNo switch is attached.");
+    let mut shown = String::new();
+    loop {
+        let text = match (client.status(), target.json) {
+            (Ok(status), true) => serde_json::to_string(&status)?,
+            (Ok(status), false) => describe(&status) + "\n",
+            (Err(error), true) => serde_json::json!({ "error": format!("{error:#}") }).to_string(),
+            (Err(error), false) => format!("{error:#}\n"),
+        };
+        let clear = if stdout().is_terminal() && !target.json {
+            CLEAR_SCREEN
+        } else {
+            ""
+        };
+        if text != shown && writeln!(stdout(), "{clear}{text}").is_err() {
+            return Ok(());
+        }
+        shown = text;
+        std::thread::sleep(WATCH_PERIOD);
     }
-    let header = ["switch", "role", "generation", "OpenFlow", "load/s"];
-    print(format_args!(
-        "\n{}",
-        table(header, status.switches.iter().map(row))
-    ))
 }
 
-fn summary(status: &Status<f64>) -> String {
+fn describe(status: &Status) -> String {
+    let header = ["SWITCH", "ROLE", "GENERATION", "OPENFLOW", "LOAD/S"];
+    let switches = match status.switches.is_empty() {
+        true => "No switch is attached. `greylag doctor` looks for the reason.".to_owned(),
+        false => table(header, status.switches.iter().map(row)),
+    };
+    format!("{}\n\n{switches}", summary(status))
+}
+
+fn summary(status: &Status) -> String {
     let Status {
         node,
         links,
@@ -51,6 +73,9 @@ fn summary(status: &Status<f64>) -> String {
     }
     if status.masters.len() > 1 {
         lines.push(format!("masters   {}", spaced(&status.masters)));
+    }
+    if !status.unreachable.is_empty() {
+        lines.push(format!("misses    {}", spaced(&status.unreachable)));
     }
     let verdict = if status.overloaded {
         ": the master is overloaded"
@@ -81,6 +106,28 @@ fn summary(status: &Status<f64>) -> String {
             "failover  took over from node {from}, {time:.1} ms after detection"
         ));
     }
+    let RuleCounts {
+        all,
+        rejected,
+        single_copy,
+    } = status.rules;
+    if all > 0 {
+        lines.push(format!(
+            "rules     {all}: {rejected} rejected, {single_copy} with no second copy"
+        ));
+    }
+    if !status.key_awaited.is_empty() {
+        lines.push(format!(
+            "new key   not in use until it reaches node {}",
+            spaced(&status.key_awaited)
+        ));
+    }
+    lines.extend(
+        status
+            .reload_error
+            .as_ref()
+            .map(|it| format!("reload    refused: {it}")),
+    );
     lines.join("\n")
 }
 

@@ -82,6 +82,23 @@ impl Link {
         }
     }
 
+    /// For a neighbour that may remember an earlier link's messages, of which there were no more than `count`.
+    pub fn counting_from(self, count: u64) -> Self {
+        Self {
+            sent: [count; 2],
+            notices_sent: count,
+            ..self
+        }
+    }
+
+    pub fn is_hailed(&self) -> bool {
+        self.signal.is_some()
+    }
+
+    pub fn set_timing(&mut self, timing: Timing) {
+        self.timing = timing;
+    }
+
     /// Whether hellos are sent and answered.
     pub fn is_wanted(&self) -> bool {
         self.signal.is_none_or(|it| it.is_steady())

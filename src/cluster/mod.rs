@@ -6,6 +6,7 @@ mod announce;
 mod dcne;
 mod directory;
 mod electorate;
+mod explanation;
 mod following;
 mod link;
 mod merge;
@@ -28,14 +29,14 @@ mod store;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-pub use directory::{Directory, Routes};
+pub use directory::{Directory, Routes, kind};
 pub use following::{Following, Loss, Reason};
 pub use merge::Extent;
 
 pub use neighbours::{Channel, Receipt, Rejection, Transmit};
 pub use planning::HandoverError;
 pub use profile::{Holdings, Profile};
-pub use reigning::Reigning;
+pub use reigning::{Origin, Reigning};
 pub use role::{Lost, Role};
 pub use settings::{Lead, Peer, Settings, Timing};
 pub use standing::{Reign, Standing, micros, node_id};
@@ -45,6 +46,7 @@ use self::replication::Replication;
 use self::standing::{Announcement, decode_token, node_ids};
 use self::store::Store;
 use crate::election::{Election, NodeId};
+use crate::wire::peer::Key;
 use crate::wire::peer::proto::envelope::Body;
 use crate::wire::peer::proto::notice::Kind;
 use crate::wire::peer::proto::{self, Notice, Record};
@@ -67,6 +69,9 @@ pub enum Event {
     },
     /// The app on another node sent this.
     Relayed(Vec<u8>),
+    /// Another node changed the rule of this name.
+    Rule(Vec<u8>),
+    Call(proto::Call),
     Station(proto::StationMessage),
 }
 
@@ -124,6 +129,27 @@ impl Cluster {
         };
         cluster.profile_changed(now);
         cluster
+    }
+
+    /// Takes a changed fleet file, but for its key.
+    pub fn reconfigure(&mut self, now: Instant, settings: &Settings) {
+        (self.election, self.timing) = (settings.election, settings.timing);
+        self.neighbours.relist(now, settings);
+        for id in self.directory.relist(&settings.fleet) {
+            self.write(now, kind::NODE, &id.0.to_be_bytes(), None);
+            self.write(now, kind::VITALS, &id.0.to_be_bytes(), None);
+        }
+        (self.profile.peer, self.profile.capacity) = (settings.own().clone(), settings.capacity);
+        self.profile_changed(now);
+        self.update_profile(now);
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.neighbours.key
+    }
+
+    pub fn set_key(&mut self, key: Key) {
+        self.neighbours.key = key;
     }
 
     pub fn id(&self) -> NodeId {

@@ -64,6 +64,7 @@ impl Profile {
             heirs: numbers(&self.heirs),
             switch: self.peer.switch.map(|dpid| dpid.0),
             dial: self.peer.dial.map(|it| it.to_string()).unwrap_or_default(),
+            dial_tls: self.peer.is_dial_tls,
             lead: self.peer.lead as u32,
             address: self
                 .peer
@@ -89,6 +90,7 @@ impl Profile {
             peer: Peer {
                 switch: record.switch.map(Dpid),
                 dial: record.dial.parse().ok(),
+                is_dial_tls: record.dial_tls,
                 radios: record.radios,
                 lead: *[Lead::Never, Lead::Auto, Lead::Prefer].get(record.lead as usize)?,
                 address: record.address.parse().ok(),

@@ -17,8 +17,22 @@ const SUCCESSION: Duration = Duration::from_secs(3);
 /// The least life of a domain that was made to relieve an overload, so that bursts do not churn.
 const PLANNED_LIFE: Duration = Duration::from_secs(10);
 
+/// How a reign came about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Elected,
+    ByHand,
+    /// The last master found this node better.
+    Appointed,
+    /// It was made to relieve an overload.
+    Planned,
+    /// It began for want of another master, so that one's heartbeats are no reason to give way.
+    Seceded,
+}
+
 #[derive(Debug)]
 pub struct Reigning {
+    pub origin: Origin,
     pub reign: Reign,
     pub since: Instant,
     pub predecessor: Option<Reign>,
@@ -29,34 +43,41 @@ pub struct Reigning {
     yielding: Option<(Reign, Instant)>,
     /// The directory's revision when that was worked out.
     reviewed: u64,
-    /// It began for want of another master, so that one's heartbeats are no reason to give way.
-    seceded: bool,
+
     /// It merges no sooner than this.
     stands_until: Instant,
 }
 
 impl Reigning {
-    fn new(now: Instant, reign: Reign, by_hand: bool) -> Self {
+    fn new(now: Instant, reign: Reign, origin: Origin) -> Self {
         Self {
+            origin,
             reign,
             since: now,
             predecessor: None,
-            planner: Planner::new(now, by_hand),
+            planner: Planner::new(now, origin == Origin::ByHand),
             outlived: None,
             yielding: None,
             reviewed: 0,
-            seceded: false,
+
             stands_until: now,
         }
     }
 
     pub(super) fn announced(now: Instant, announcement: &Announcement, loss: Option<Loss>) -> Self {
-        let is_planned = announcement.decreed && announcement.predecessor.is_none();
+        let origin = match announcement {
+            Announcement { decreed: false, .. } => Origin::Elected,
+            Announcement { by_hand: true, .. } => Origin::ByHand,
+            Announcement {
+                predecessor: None, ..
+            } => Origin::Planned,
+            _ => Origin::Appointed,
+        };
         Self {
-            stands_until: now + PLANNED_LIFE * u32::from(is_planned),
+            stands_until: now + PLANNED_LIFE * u32::from(origin == Origin::Planned),
             predecessor: loss.map(|loss| loss.reign).or(announcement.predecessor),
             outlived: loss,
-            ..Self::new(now, announcement.reign, announcement.by_hand)
+            ..Self::new(now, announcement.reign, origin)
         }
     }
 
@@ -89,13 +110,7 @@ impl Cluster {
     /// Becomes master of a domain of its own, for switches that no master can reach.
     pub fn secede(&mut self, now: Instant) {
         let reign = self.next_reign(self.id);
-        self.begin_reign(
-            now,
-            Reigning {
-                seceded: true,
-                ..Reigning::new(now, reign, false)
-            },
-        );
+        self.begin_reign(now, Reigning::new(now, reign, Origin::Seceded));
     }
 
     pub(super) fn step_reign(&mut self, now: Instant) {
@@ -158,7 +173,8 @@ impl Cluster {
             return false;
         };
         let own = reigning.reign;
-        let has_replaced = reigning.seceded || reigning.predecessor == Some(other);
+        let has_replaced =
+            reigning.origin == Origin::Seceded || reigning.predecessor == Some(other);
         let is_due = now >= reigning.since + self.timing.timeout()
             && (!has_replaced || self.profile.holdings.held.is_empty())
             && yields_unheard(&self.directory, own, other, extent);

@@ -56,6 +56,7 @@ pub struct Peer {
     pub switch: Option<Dpid>,
     /// Where that switch listens for a master.
     pub dial: Option<SocketAddr>,
+    pub is_dial_tls: bool,
     /// The names of that switch's ports that may reach several neighbours.
     pub radios: Vec<String>,
     pub lead: Lead,
@@ -67,7 +68,20 @@ pub struct Peer {
 }
 
 /// How willing a node is to be master.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+    utoipa::ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
 pub enum Lead {
     /// Only where a switch would otherwise have no master, or an overloaded one.
     Never,

@@ -10,13 +10,13 @@ use super::profile::Holdings;
 use super::replication::flood;
 use super::role::Role;
 use super::standing::{node_id, number};
-use super::store::BUCKETS;
+use super::store::{BUCKETS, RULES_BUCKET};
 use super::{Cluster, Event};
 use crate::election::NodeId;
 use crate::wire::openflow::Dpid;
 use crate::wire::peer::proto::envelope::Body;
 use crate::wire::peer::proto::relay::Content;
-use crate::wire::peer::proto::{LoadRecord, Record, Relay, Update};
+use crate::wire::peer::proto::{Call, LoadRecord, Record, Relay, Update};
 
 /// Writes gather for this long, so that a burst goes out as one update.
 const GATHER: Duration = Duration::from_millis(1);
@@ -39,23 +39,38 @@ impl Cluster {
         self.neighbours.clock = self.store.clock();
     }
 
-    /// Sets or removes one of the app's records.
-    pub fn write(&mut self, now: Instant, app_key: &[u8], value: Option<Vec<u8>>) {
-        self.write_record(now, key(kind::APP, app_key), value);
+    /// Sets or removes a record of some [`kind`]. False if that changes nothing.
+    pub fn write(&mut self, now: Instant, kind: u8, name: &[u8], value: Option<Vec<u8>>) -> bool {
+        let Some(record) = self.store.write(now, key(kind, name), value) else {
+            return false;
+        };
+        self.directory.apply(&record);
+        let (records, _) = self.unsent.get_or_insert((Vec::new(), now + GATHER));
+        records.push(record);
+        true
+    }
+
+    pub fn read(&self, kind: u8, name: &[u8]) -> Option<&[u8]> {
+        self.store.get(&key(kind, name))
+    }
+
+    pub fn read_all(&self, kind: u8) -> impl Iterator<Item = &[u8]> {
+        self.store.values_of(kind)
+    }
+
+    pub fn rule_records(&self) -> Vec<Record> {
+        self.store.records_in(RULES_BUCKET).collect()
+    }
+
+    /// Equal on two nodes that hold the same rule records.
+    pub fn rules_digest(&self) -> u64 {
+        self.store.rules_digest()
     }
 
     /// Shares l(v) of a switch.
     pub fn write_load(&mut self, now: Instant, dpid: Dpid, per_second: u32) {
         let value = (per_second > 0).then(|| LoadRecord { per_second }.encode_to_vec());
-        self.write_record(now, key(kind::LOAD, &dpid.0.to_be_bytes()), value);
-    }
-
-    fn write_record(&mut self, now: Instant, key: Vec<u8>, value: Option<Vec<u8>>) {
-        if let Some(record) = self.store.write(now, key, value) {
-            self.directory.apply(&record);
-            let (records, _) = self.unsent.get_or_insert((Vec::new(), now + GATHER));
-            records.push(record);
-        }
+        self.write(now, kind::LOAD, &dpid.0.to_be_bytes(), value);
     }
 
     /// When the records written here are due to be sent.
@@ -64,9 +79,11 @@ impl Cluster {
     }
 
     /// One part of the records worth keeping across a restart, or `None` past the last part.
-    /// The nodes' own would be out of date.
+    /// The nodes' own would be out of date, and the rules are kept by themselves.
     pub fn lasting_records(&self, part: usize) -> Option<Vec<Record>> {
-        let is_lasting = |record: &Record| record.key.first() != Some(&kind::NODE);
+        let is_lasting = |record: &Record| {
+            !matches!(record.key[..], [kind::NODE | kind::VITALS | kind::RULE, ..])
+        };
         (part < BUCKETS).then(|| self.store.records_in(part).filter(is_lasting).collect())
     }
 
@@ -81,8 +98,10 @@ impl Cluster {
                     key: app_key.to_vec(),
                     value: record.value.clone(),
                 });
+            } else if let Some(name) = record.key.strip_prefix(&[kind::RULE]) {
+                self.events.push_back(Event::Rule(name.to_vec()));
             } else if record.key == self.profile_key() {
-                // An earlier run of this node wrote it.
+                // An earlier run of this node wrote it, or a node whose file no longer lists this one.
                 self.profile_changed(now);
             }
         }
@@ -161,6 +180,11 @@ impl Cluster {
         self.relay_content(now, to, Content::Payload(payload));
     }
 
+    /// Likewise, to the API on another node.
+    pub fn relay_call(&mut self, now: Instant, to: NodeId, call: Call) {
+        self.relay_content(now, to, Content::Call(call));
+    }
+
     pub(super) fn relay_content(&mut self, now: Instant, to: NodeId, content: Content) {
         let relay = Relay {
             destination: number(to),
@@ -181,6 +205,7 @@ impl Cluster {
         }
         match relay.content? {
             Content::Station(message) => self.events.push_back(Event::Station(message)),
+            Content::Call(call) => self.events.push_back(Event::Call(call)),
             Content::Payload(payload) => self.events.push_back(Event::Relayed(payload)),
             // The node that asked has checked already, and sees whether it happens.
             Content::Handover(heir) if matches!(self.role, Role::Master(_)) => {

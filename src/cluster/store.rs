@@ -12,6 +12,7 @@ use crate::wire::peer::proto::Record;
 
 /// Records are compared between nodes a bucket at a time.
 pub const BUCKETS: usize = 64;
+pub const RULES_BUCKET: usize = 1;
 /// A node that stays away for longer than this can bring a removed record back.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(3600);
 /// In one bucket. Past it the older half go early.
@@ -68,6 +69,19 @@ impl Store {
 
     pub fn profiles_digest(&self) -> u64 {
         self.buckets[0].hash
+    }
+
+    pub fn rules_digest(&self) -> u64 {
+        self.buckets[RULES_BUCKET].hash
+    }
+
+    /// The values whose keys begin with this byte.
+    pub fn values_of(&self, kind: u8) -> impl Iterator<Item = &[u8]> {
+        let entries = self
+            .buckets
+            .iter()
+            .flat_map(move |it| it.entries.range(vec![kind]..vec![kind + 1]));
+        entries.filter_map(|(_, it)| it.value.as_deref())
     }
 
     pub fn bucket_hashes(&self) -> impl Iterator<Item = u64> {
@@ -162,11 +176,12 @@ impl Entry {
     }
 }
 
-/// The first holds the nodes' profiles and nothing else, so that they can be compared by themselves.
+/// The profiles and the rules have one each, so that they can be compared by themselves.
 fn bucket_of(key: &[u8]) -> usize {
     match key.first() {
         Some(&kind::NODE) => 0,
-        _ => 1 + (hash(&[key]) % (BUCKETS as u64 - 1)) as usize,
+        Some(&kind::RULE) => RULES_BUCKET,
+        _ => 2 + (hash(&[key]) % (BUCKETS as u64 - 2)) as usize,
     }
 }
 
@@ -210,7 +225,7 @@ mod tests {
         let (now, mut store) = (Instant::now(), Store::new(NodeId(1)));
         let keys = (0_u32..)
             .map(u32::to_be_bytes)
-            .filter(|key| bucket_of(key) == 1);
+            .filter(|key| bucket_of(key) == 2);
         for (key, age) in keys.zip(0..MOST_TOMBSTONES as u64 * 2) {
             let record = Record {
                 key: key.into(),
@@ -218,7 +233,7 @@ mod tests {
             };
             store.merge(now + Duration::from_millis(age), &record);
         }
-        assert!((1..=MOST_TOMBSTONES).contains(&store.records_in(1).count()));
+        assert!((1..=MOST_TOMBSTONES).contains(&store.records_in(2).count()));
     }
 
     #[test]

@@ -1,136 +1,198 @@
-//! Asks a running node through its HTTP interface.
+//! Asks a running node through its API.
 
-use std::fmt::Display;
+use std::fmt;
+use std::io::BufReader;
+use std::net::SocketAddr;
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use ureq::http::Response;
+use ureq::http::{Method, Request, Response, header};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
-use super::station::journal::Line;
+use super::fleet::Secret;
+use super::http::Handover;
+use super::tls::{provider, read_certificates};
 use crate::election::NodeId;
 use crate::node::Status;
 
-const TIMEOUT: Duration = Duration::from_secs(3);
+/// A live node answers for itself within this.
+const QUICK: Duration = Duration::from_secs(3);
+/// What it must ask a switch, a disk or another node for may take this long.
+const SLOW: Duration = Duration::from_secs(60);
 
-/// The body of a request for a handover, and of its answer.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Handover {
-    pub to: Option<NodeId>,
+#[derive(Clone, Debug)]
+pub struct Client {
+    url: String,
+    token: Option<Secret>,
+    agent: Agent,
 }
 
-/// The body of a request for a switchover, and of its answer.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Switchover {}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Note {
-    pub text: String,
+/// For a node on loopback.
+impl From<SocketAddr> for Client {
+    fn from(address: SocketAddr) -> Self {
+        Self::new(&address.to_string(), None, None).expect("there is no file to read")
+    }
 }
 
-pub const DEFAULT_HISTORY: u32 = 1000;
-pub const MOST_HISTORY: u32 = 1_000_000;
-
-/// The times are Unix seconds.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct HistoryQuery {
-    pub since: Option<f64>,
-    pub until: Option<f64>,
-    pub node: Option<u16>,
-    pub kind: Option<String>,
-    #[serde(default = "default_limit")]
-    pub limit: u32,
-    #[serde(default)]
-    pub csv: bool,
+impl fmt::Display for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.url.trim_start_matches("http://"))
+    }
 }
 
-fn default_limit() -> u32 {
-    DEFAULT_HISTORY
-}
+impl Client {
+    /// `address` is a host and a port, or a URL. Without `ca_file`, the system's authorities vouch for the node.
+    pub fn new(
+        address: &str,
+        token_file: Option<&Path>,
+        ca_file: Option<&Path>,
+    ) -> anyhow::Result<Self> {
+        let scheme = if address.contains("://") {
+            ""
+        } else {
+            "http://"
+        };
+        let authorities = match ca_file {
+            Some(path) => read_certificates(path).map_err(anyhow::Error::msg)?,
+            None if address.starts_with("https:") => rustls_native_certs::load_native_certs().certs,
+            None => Vec::new(),
+        };
+        let authorities: Vec<_> = authorities
+            .iter()
+            .map(|it| Certificate::from_der(it).to_owned())
+            .collect();
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(provider())
+            .root_certs(RootCerts::new_with_certs(&authorities));
+        // A node is never behind the web proxy that the environment may name.
+        let config = Agent::config_builder()
+            .proxy(None)
+            .max_redirects(0)
+            .tls_config(tls.build());
+        Ok(Self {
+            url: format!("{scheme}{}", address.trim_end_matches('/')),
+            token: token_file
+                .map(Secret::read_token)
+                .transpose()
+                .map_err(anyhow::Error::msg)?,
+            agent: config
+                .timeout_connect(Some(QUICK))
+                .http_status_as_error(false)
+                .build()
+                .new_agent(),
+        })
+    }
 
-/// `address` is a host and a port.
-pub fn status(address: impl Display) -> anyhow::Result<Status<f64>> {
-    read(
-        &address,
-        agent()
-            .get(format!("http://{address}/api/v1/status"))
-            .call(),
-    )
-}
+    /// The same credentials, for another node.
+    pub fn at(&self, url: &str) -> Self {
+        Self {
+            url: url.to_owned(),
+            ..self.clone()
+        }
+    }
 
-/// Yields the new master, once it has the switches.
-pub fn handover(address: impl Display, to: Option<NodeId>) -> anyhow::Result<NodeId> {
-    post(address, "handover", Handover { to })?
-        .to
-        .context("the node named no master")
-}
+    pub fn status(&self) -> anyhow::Result<Status> {
+        self.read(self.send(Method::GET, "status", Vec::new(), Some(QUICK))?)
+    }
 
-pub fn switch_over(address: impl Display) -> anyhow::Result<()> {
-    post(address, "station/switchover", Switchover {}).map(drop)
-}
+    /// Yields the new master, once it has the switches.
+    pub fn hand_over(&self, to: Option<NodeId>) -> anyhow::Result<NodeId> {
+        let answer: Handover =
+            self.write(Method::POST, "handover", &Handover { to, from: None })?;
+        answer.to.context("the node named no master")
+    }
 
-/// Returns once the note is acknowledged.
-pub fn note(address: impl Display, text: &str) -> anyhow::Result<()> {
-    post(
-        address,
-        "station/notes",
-        Note {
-            text: text.to_owned(),
-        },
-    )
-    .map(drop)
-}
+    /// `path` is what follows `/api/v1/`.
+    pub fn get<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+    ) -> anyhow::Result<T> {
+        let path = format!("{path}?{}", serde_urlencoded::to_string(query)?);
+        self.read(self.send(Method::GET, &path, Vec::new(), Some(SLOW))?)
+    }
 
-pub fn history(address: impl Display, query: &HistoryQuery) -> anyhow::Result<Vec<Line>> {
-    let query = serde_urlencoded::to_string(query)?;
-    let request = agent().get(format!("http://{address}/api/v1/station/history?{query}"));
-    read(
-        &address,
-        request
-            .config()
-            .timeout_global(Some(TIMEOUT * 20))
-            .build()
-            .call(),
-    )
-}
+    pub fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> anyhow::Result<T> {
+        self.read(self.send(method, path, serde_json::to_vec(body)?, Some(SLOW))?)
+    }
 
-/// Each answer has the form of its request.
-fn post<T: Serialize + DeserializeOwned>(
-    address: impl Display,
-    path: &str,
-    body: T,
-) -> anyhow::Result<T> {
-    let request = agent().post(format!("http://{address}/api/v1/{path}"));
-    read(
-        &address,
-        request
-            .content_type("application/json")
-            .send(&serde_json::to_vec(&body)?),
-    )
-}
+    pub fn delete(&self, path: &str) -> anyhow::Result<()> {
+        self.send(Method::DELETE, path, Vec::new(), Some(SLOW))
+            .map(drop)
+    }
 
-fn agent() -> Agent {
-    // A node is never behind the web proxy that the environment may name.
-    let config = Agent::config_builder()
-        .timeout_global(Some(TIMEOUT))
-        .proxy(None);
-    config.http_status_as_error(false).build().new_agent()
-}
+    /// An answer that does not end.
+    pub fn stream(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+    ) -> anyhow::Result<BufReader<ureq::BodyReader<'static>>> {
+        let path = format!("{path}?{}", serde_urlencoded::to_string(query)?);
+        Ok(BufReader::new(
+            self.send(Method::GET, &path, Vec::new(), None)?
+                .into_body()
+                .into_reader(),
+        ))
+    }
 
-fn read<T: DeserializeOwned>(
-    address: &impl Display,
-    reply: Result<Response<Body>, ureq::Error>,
-) -> anyhow::Result<T> {
-    let reply =
-        reply.and_then(|mut it| Ok((it.status(), it.body_mut().with_config().read_to_string()?)));
-    let (status, body) = reply.with_context(|| format!("no node answers at {address}"))?;
-    let is_refusal = matches!(status.as_u16(), 400 | 403 | 409 | 500 | 503 | 504);
-    ensure!(!is_refusal, "{}", body.replace(char::is_control, " "));
-    serde_json::from_str(&body).with_context(|| format!("{address} is not a Greylag node"))
+    fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Vec<u8>,
+        limit: Option<Duration>,
+    ) -> anyhow::Result<Response<Body>> {
+        let mut request = Request::builder()
+            .method(method)
+            .uri(format!("{}/api/v1/{path}", self.url));
+        if let Some(token) = &self.token {
+            request = request.header(
+                header::AUTHORIZATION,
+                [b"Bearer ", token.as_bytes()].concat(),
+            );
+        }
+        let request = request
+            .header(header::CONTENT_TYPE, "application/json")
+            .body(body);
+        let request =
+            request.with_context(|| format!("{self} is not an address such as 127.0.0.1:9653"))?;
+        let request = self
+            .agent
+            .configure_request(request)
+            .timeout_global(limit)
+            .build();
+        let mut response = self
+            .agent
+            .run(request)
+            .with_context(|| format!("no node answers at {self}"))?;
+        match response.body().mime_type() {
+            _ if response.status().is_success() => Ok(response),
+            Some("text/plain") => bail!(
+                "{}",
+                response
+                    .body_mut()
+                    .read_to_string()?
+                    .replace(char::is_control, " ")
+            ),
+            _ => bail!("{self} is not a Greylag node"),
+        }
+    }
+
+    fn read<T: DeserializeOwned>(&self, mut response: Response<Body>) -> anyhow::Result<T> {
+        let body = response
+            .body_mut()
+            .with_config()
+            .read_to_vec()
+            .with_context(|| format!("no node answers at {self}"))?;
+        serde_json::from_slice(&body).with_context(|| format!("{self} is not a Greylag node"))
+    }
 }

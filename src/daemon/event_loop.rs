@@ -12,18 +12,27 @@ use super::Plan;
 use super::metrics::Histograms;
 use super::peer_sockets::PeerSockets;
 use super::routes::Table;
+use super::saving::RuleRecords;
 use super::socket::Source;
 use super::station::Controls;
 use super::switch_sockets::SwitchSockets;
 use crate::node::{ConnectionId, Node, Output};
 use crate::station::Station;
+use crate::wire::peer::proto::Call;
 
 /// Switches are read for this long, and then peers and timers have their turn.
 const SWITCH_TURN: Duration = Duration::from_millis(1);
 
 const HAS_CONTROLS: &str = "a node that is a station is given its controls";
 
-type Job = Box<dyn FnOnce(Instant, &mut Node, &Histograms) + Send>;
+type Job = Box<dyn FnOnce(Instant, &mut EventLoop) + Send>;
+
+/// Where the node's outputs go that are for other threads.
+pub struct Outlets {
+    pub rules: watch::Sender<RuleRecords>,
+    pub calls: tokio::sync::mpsc::UnboundedSender<Call>,
+    pub station: Option<Controls>,
+}
 
 /// How other threads reach the node.
 #[derive(Clone)]
@@ -38,16 +47,27 @@ impl Handle {
         &self,
         job: impl FnOnce(Instant, &mut Node, &Histograms) -> T + Send + 'static,
     ) -> Option<T> {
+        self.ask_loop(|now, it| job(now, &mut it.node, &it.histograms))
+            .await
+    }
+
+    async fn ask_loop<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(Instant, &mut EventLoop) -> T + Send + 'static,
+    ) -> Option<T> {
         let (sender, answer) = oneshot::channel();
-        self.send(Box::new(|now, node, histograms| {
-            _ = sender.send(job(now, node, histograms))
-        }))?;
+        self.send(Box::new(|now, it| _ = sender.send(job(now, it))))?;
         answer.await.ok()
+    }
+
+    pub async fn follow_plan(&self, plan: Arc<Plan>) -> Option<()> {
+        self.ask_loop(move |now, it| it.follow_plan(now, &plan))
+            .await
     }
 
     /// The same, without waiting for it.
     pub fn tell(&self, job: impl FnOnce(Instant, &mut Node) + Send + 'static) -> Option<()> {
-        self.send(Box::new(|now, node, _| job(now, node)))
+        self.send(Box::new(|now, it| job(now, &mut it.node)))
     }
 
     pub async fn tell_station(
@@ -69,7 +89,7 @@ pub struct EventLoop {
     poll: Poll,
     switches: SwitchSockets,
     peers: Option<PeerSockets>,
-    station: Option<Controls>,
+    outlets: Outlets,
     jobs: mpsc::Receiver<Job>,
     histograms: Histograms,
     is_done: bool,
@@ -80,7 +100,7 @@ impl EventLoop {
         node: Node,
         plan: &Plan,
         routes: watch::Sender<Table>,
-        mut station: Option<Controls>,
+        mut outlets: Outlets,
     ) -> anyhow::Result<(Self, Handle)> {
         let poll = Poll::new()?;
         let registry = poll.registry();
@@ -90,13 +110,14 @@ impl EventLoop {
             waker: Arc::new(Waker::new(registry, Source::Waker.into())?),
         };
         let peers = |address| PeerSockets::new(address, plan, routes, registry);
-        station
+        outlets
+            .station
             .as_mut()
             .map(|it| it.register(registry))
             .transpose()?;
-        let event_loop = Self {
+        let mut event_loop = Self {
             node,
-            station,
+            outlets,
             switches: SwitchSockets::new(plan, registry)?,
             peers: plan.peer.map(peers).transpose()?,
             poll,
@@ -104,7 +125,16 @@ impl EventLoop {
             histograms: Histograms::default(),
             is_done: false,
         };
+        event_loop.follow_plan(Instant::now(), plan);
         Ok((event_loop, handle))
+    }
+
+    fn follow_plan(&mut self, now: Instant, plan: &Plan) {
+        self.switches.follow_plan(plan);
+        self.peers.iter_mut().for_each(|it| it.follow_plan(plan));
+        self.node.set_website(plan.website());
+        self.node.reconfigure(now, &plan.settings);
+        self.node.set_file_rules(now, &plan.rules);
     }
 
     /// Runs until the node has left the fleet.
@@ -112,7 +142,11 @@ impl EventLoop {
         let mut events = Events::with_capacity(1024);
         while !self.is_done {
             let has_backlog = self.switches.has_readable()
-                || self.station.as_ref().is_some_and(Controls::has_readable)
+                || self
+                    .outlets
+                    .station
+                    .as_ref()
+                    .is_some_and(Controls::has_readable)
                 || self.peers.as_ref().is_some_and(PeerSockets::has_readable);
             let timeout = match has_backlog {
                 true => Duration::ZERO,
@@ -129,14 +163,15 @@ impl EventLoop {
     }
 
     fn turn(&mut self, now: Instant, events: &Events) {
+        self.node.wake(now);
+        if events.iter().any(|it| it.token() == Source::Waker.into()) {
+            while let Ok(job) = self.jobs.try_recv() {
+                job(now, self);
+            }
+        }
         let (node, registry) = (&mut self.node, self.poll.registry());
-        node.wake(now);
         for event in events {
             match (Source::from(event.token()), &mut self.peers) {
-                (Source::Waker, _) => {
-                    let jobs = self.jobs.try_iter();
-                    jobs.for_each(|job| job(now, node, &self.histograms));
-                }
                 (Source::SwitchListener, _) => self.switches.acceptor.is_ready = true,
                 (Source::Switch(id), _) => {
                     self.switches.take_event(now, node, ConnectionId(id), event)
@@ -148,7 +183,7 @@ impl EventLoop {
         if let Some(peers) = &mut self.peers {
             peers.read(now, node, registry);
         }
-        if let Some(station) = &mut self.station {
+        if let Some(station) = &mut self.outlets.station {
             station.read_adverts(
                 now,
                 node,
@@ -195,15 +230,21 @@ impl EventLoop {
                 }
                 Output::FailedOver(outage) => self.histograms.failover.observe(outage, 1),
                 Output::Station(output) => self
+                    .outlets
                     .station
                     .as_mut()
                     .expect(HAS_CONTROLS)
                     .carry_out(registry, output),
                 Output::Journal(from, content) => self
+                    .outlets
                     .station
                     .as_ref()
                     .expect(HAS_CONTROLS)
                     .take_report(from, content),
+                Output::SaveRules(revision, records) => {
+                    _ = self.outlets.rules.send_replace((revision, records))
+                }
+                Output::Call(call) => _ = self.outlets.calls.send(call),
                 Output::Exit => self.is_done = true,
             }
         }

@@ -1,12 +1,12 @@
 //! Prometheus metrics. The node only counts; they are put together at each scrape, so a packet
 //! costs no look-up and a departed switch's series go away.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use prometheus::TextEncoder;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
-use crate::node::{NodeRole, StationStatus, Status, SwitchStatus};
+use crate::node::{Latency, NodeRole, StationStatus, Status, SwitchStatus};
 use crate::station::State;
 
 const FLOW_SETUP_BOUNDS: &[f64] = &[
@@ -52,6 +52,31 @@ impl Histogram {
         self.sum += seconds * count as f64;
     }
 
+    /// `None` if nothing has been observed since.
+    pub fn latency_since(&self, before: &Self) -> Option<Latency> {
+        let counts = || {
+            self.counts
+                .iter()
+                .zip(&before.counts)
+                .map(|(now, then)| now - then)
+        };
+        let total = Some(counts().sum::<u64>()).filter(|&it| it > 0)?;
+        let quantile = |share: f64| {
+            let mut seen = 0;
+            let bucket = counts()
+                .take_while(|count| {
+                    seen += count;
+                    (seen as f64) < total as f64 * share
+                })
+                .count();
+            self.bounds[bucket.min(self.bounds.len() - 1)]
+        };
+        Some(Latency {
+            p50_seconds: quantile(0.5),
+            p99_seconds: quantile(0.99),
+        })
+    }
+
     fn metric(&self) -> Metric {
         let mut total = 0;
         let bucket = |(&bound, &count)| {
@@ -77,11 +102,11 @@ pub fn render(status: &Status, histograms: &Histograms) -> String {
 
     let counters = &status.counters;
     let by_dpid = |metric: fn(&SwitchStatus) -> Metric| {
-        let labelled = |switch: &SwitchStatus| with_dpid(metric(switch), &switch.dpid);
-        status.switches.iter().map(labelled).collect()
+        let of_switch = |switch: &SwitchStatus| labelled(metric(switch), "dpid", &switch.dpid);
+        status.switches.iter().map(of_switch).collect()
     };
     let mastered = status.switches.iter().filter(|switch| switch.role == "master");
-    let of_station = |metric: fn(&StationStatus<Instant>) -> f64| status.station.iter().map(|it| gauge(metric(it))).collect();
+    let of_station = |metric: fn(&StationStatus) -> f64| status.station.iter().map(|it| gauge(metric(it))).collect();
     let families = [
         ("flow_setup_seconds", HISTOGRAM, "From a PACKET_IN being readable to its answer being written.", vec![histograms.flow_setup.metric()]),
         ("failover_seconds", HISTOGRAM, "From the old master's last sign of life to the last switch claimed, on the winner.", vec![histograms.failover.metric()]),
@@ -89,6 +114,13 @@ pub fn render(status: &Status, histograms: &Histograms) -> String {
         ("switch_load", GAUGE, "l(v): a moving average of PACKET_INs a second.", by_dpid(|it| gauge(it.load))),
         ("capacity", GAUGE, "C(v): the PACKET_INs a second that this node can answer.", vec![gauge(status.capacity)]),
         ("is_master", GAUGE, "1 on a master, and otherwise 0.", vec![gauge(f64::from(status.role == NodeRole::Master))]),
+        ("has_master", GAUGE, "1 on a master or a follower, and 0 on a lost node.", vec![gauge(f64::from(status.master.is_some()))]),
+        ("nodes_unreachable", GAUGE, "Nodes that this one knows of and cannot reach.", vec![gauge(status.unreachable.len() as f64)]),
+        ("rules", GAUGE, "Rules in force, from the fleet file and the API.", vec![gauge(status.rules.all as f64)]),
+        ("rules_rejected", GAUGE, "Rules that some switch has rejected.", vec![gauge(status.rules.rejected as f64)]),
+        ("rules_single_copy", GAUGE, "Rules from the API that no other node has on disk.", vec![gauge(status.rules.single_copy as f64)]),
+        ("reload_failed", GAUGE, "1 if the last reload was refused, and otherwise 0.", vec![gauge(f64::from(status.reload_error.is_some()))]),
+        ("build_info", GAUGE, "1, with the version as a label.", vec![labelled(gauge(1.0), "version", env!("CARGO_PKG_VERSION"))]),
         ("overloaded", GAUGE, "1 while the load of this node's domain is over its master's capacity.", vec![gauge(f64::from(status.overloaded))]),
         ("elections_total", COUNTER, "Elections that this node took part in.", vec![counter(counters.elections)]),
         ("members", GAUGE, "Reachable nodes in this node's domain.", vec![gauge(status.members.len() as f64)]),
@@ -134,10 +166,10 @@ fn gauge(value: f64) -> Metric {
     Metric::from_gauge(gauge)
 }
 
-fn with_dpid(mut metric: Metric, dpid: &str) -> Metric {
+fn labelled(mut metric: Metric, name: &str, value: &str) -> Metric {
     let mut label = LabelPair::default();
-    label.set_name("dpid".to_owned());
-    label.set_value(dpid.to_owned());
+    label.set_name(name.to_owned());
+    label.set_value(value.to_owned());
     metric.set_label(vec![label]);
     metric
 }

@@ -7,44 +7,55 @@ mod capacity;
 pub mod client;
 mod event_loop;
 pub mod fleet;
-mod http;
+pub mod http;
 mod interfaces;
+mod launch;
 mod metrics;
 mod peer_sockets;
 mod peer_streams;
 mod plan;
+mod pulse;
+mod reload;
 mod routes;
+mod saving;
 mod side_thread;
 mod socket;
 mod state;
 pub mod station;
 mod switch_sockets;
+mod switch_stream;
+mod tls;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+pub use launch::Launch;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 pub use plan::{DEFAULT_HTTP, DEFAULT_OPENFLOW, Plan};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tracing::info;
 
-use self::event_loop::EventLoop;
-use self::http::Api;
-use self::routes::Routing;
-use self::state::StateDir;
+use self::event_loop::{EventLoop, Outlets};
+use self::reload::Reloader;
+use self::routes::{Router, Routing};
+use self::state::State;
 use crate::node::Node;
 
 const LAST_NOTIFY_LIMIT: Duration = Duration::from_secs(10);
 
-/// Runs a node until it is told to stop.
-pub fn run(plan: &Plan) -> anyhow::Result<()> {
-    // Each switch and each peer takes a descriptor, and the usual soft limit is 1,024.
+/// Each switch and each peer takes a descriptor, and the usual soft limit is 1,024. Yields the new one.
+pub fn raise_descriptor_limit() -> nix::Result<u64> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).map(|()| most)
+}
 
-    let state = plan.state_dir.as_deref().map(StateDir::open).transpose()?;
+/// Runs a node until it is told to stop.
+pub fn run(launch: Launch) -> anyhow::Result<()> {
+    let plan = Arc::new(launch.plan()?);
+    raise_descriptor_limit()?;
+
+    let state = State::open(&plan)?;
     let station = plan.station.as_ref().zip(plan.state_dir.as_deref());
-    let journal = station.map(|(_, folder)| folder.join(station::journal::FILE));
     let (id, key) = (plan.settings.id, &plan.settings.key);
     let (settings, controls, parts) = match station
         .map(|(it, folder)| station::open(it, id, key, folder))
@@ -55,31 +66,45 @@ pub fn run(plan: &Plan) -> anyhow::Result<()> {
     };
     let now = Instant::now();
     let mut node = Node::new(now, &plan.settings, settings);
-    if let Some(state) = &state {
-        node.restore(now, state.load()?);
-    }
+    pulse::set_wall_clock(&mut node);
+    node.restore(now, state.load()?);
+
     let (routes, wanted) = watch::channel(Default::default());
-    let (event_loop, handle) = EventLoop::new(node, plan, routes, controls)?;
-    let http = plan.http.map(|address| {
-        let listener = socket::listen(address, plan.is_vip(address));
-        listener.with_context(|| format!("cannot listen for HTTP on {address}"))
-    });
-    let routing = plan
-        .settings
-        .own()
-        .address
-        .filter(|_| plan.routes)
-        .map(|own| Routing {
-            own,
+    let ((rules, unsaved), (trouble, saving_trouble)) =
+        (watch::channel(Default::default()), watch::channel(None));
+    let (calls, incoming_calls) = mpsc::unbounded_channel();
+    let outlets = Outlets {
+        rules,
+        calls,
+        station: controls,
+    };
+    let (event_loop, handle) = EventLoop::new(node, &plan, routes, outlets)?;
+    let reloader = Arc::new(Reloader::new(launch, plan.clone(), handle.clone()));
+
+    let side = side_thread::runtime()?;
+    http::start(
+        &side,
+        http::Api::new(handle.clone(), reloader.clone(), saving_trouble),
+        incoming_calls,
+    )?;
+    if let Some(own) = plan.settings.own().address.filter(|_| plan.routes) {
+        let routing = Routing {
             wanted,
             timing: plan.settings.timing,
-        });
-    let side = side_thread::runtime()?;
-    let api = Api {
-        node: handle.clone(),
-        journal,
-    };
-    side_thread::fill(&side, api, http.transpose()?, state.clone(), routing)?;
+        };
+        side.spawn(side.block_on(Router::new(own))?.follow(routing));
+    }
+    side_thread::take_signals(&side, &handle, reloader)?;
+    side.spawn(pulse::keep_beating(handle.clone()));
+    side.spawn(saving::keep_saving_rules(
+        handle.clone(),
+        state.rules.clone(),
+        unsaved,
+        trouble,
+    ));
+    if let Some(store) = state.store.clone() {
+        side.spawn(saving::keep_saving_store(handle.clone(), store));
+    }
     let has_notified = parts.map(|it| it.start(&handle, &side)).transpose()?;
     side_thread::run("side", side)?;
 
@@ -90,5 +115,7 @@ pub fn run(plan: &Plan) -> anyhow::Result<()> {
     let node = event_loop.run()?;
     has_notified.map(|it| it.recv_timeout(LAST_NOTIFY_LIMIT));
     let parts = (0..).map_while(|part| node.lasting_records(part));
-    state.map_or(Ok(()), |state| state.save(parts.flatten().collect()))
+    state
+        .store
+        .map_or(Ok(()), |store| store.save(parts.flatten().collect()))
 }

@@ -71,20 +71,32 @@ impl PeerSockets {
         Ok(Self {
             interfaces: Interfaces::join(&plan.interfaces, &datagrams)?,
             worked_at: BTreeMap::new(),
-            address_life: plan.settings.timing.echo_interval * 3 / 2,
+            address_life: Duration::ZERO,
             routes: Routes::new(),
             table,
             datagrams,
             has_datagrams: false,
             acceptor: Acceptor::new(address, plan, registry, Source::PeerListener)
                 .with_context(failure)?,
-            outgoing: (plan.neighbours.iter())
-                .map(|(&id, &at)| (id, Outgoing::new(at)))
-                .collect(),
+            outgoing: BTreeMap::new(),
             incoming: Slab::new(),
             has_frames: false,
             buffer: vec![0; 64 << 10].into(),
         })
+    }
+
+    pub fn follow_plan(&mut self, plan: &Plan) {
+        self.address_life = plan.settings.timing.echo_interval * 3 / 2;
+        self.worked_at
+            .retain(|id, _| !plan.neighbours.contains_key(id));
+        self.outgoing.retain(|id, it| {
+            self.worked_at.contains_key(id) || plan.neighbours.get(id) == Some(&it.address)
+        });
+        for (&id, &address) in &plan.neighbours {
+            self.outgoing
+                .entry(id)
+                .or_insert_with(|| Outgoing::new(address));
+        }
     }
 
     pub fn take_event(
@@ -104,11 +116,9 @@ impl PeerSockets {
             }
             Source::ToPeer(id) => {
                 let id = NodeId(id);
-                let outgoing = self
-                    .outgoing
-                    .get_mut(&id)
-                    .expect("only neighbours are dialled");
-                if let Err(error) = outgoing.take_event(event) {
+                if let Some(outgoing) = self.outgoing.get_mut(&id)
+                    && let Err(error) = outgoing.take_event(event)
+                {
                     outgoing.fail(now, node, registry, id, &error);
                 }
             }

@@ -7,10 +7,12 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use super::capacity;
-use super::fleet::{Capacity, Fleet};
+use super::fleet::{self, Capacity, Fleet, Secret};
 use super::station::StationPlan;
+use super::tls::Tls;
 use crate::election::NodeId;
-use crate::node::{Peer, Settings, Timing};
+use crate::forwarding::Rules;
+use crate::node::{Peer, Settings, Timing, Website};
 
 use crate::wire::peer::Key;
 
@@ -27,9 +29,16 @@ const fn loopback(port: u16) -> SocketAddr {
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub settings: Settings,
+    pub is_capacity_measured: bool,
     pub openflow: SocketAddr,
+    pub is_openflow_tls: bool,
     pub http: Option<SocketAddr>,
+    pub token: Option<Secret>,
+    /// It has settings for HTTP only if this node is to use them.
+    pub tls: Tls,
+    pub rules: Rules,
     /// Absent on a single controller.
+    pub fleet: Option<Fleet>,
     pub peer: Option<SocketAddr>,
     pub neighbours: BTreeMap<NodeId, SocketAddr>,
     pub interfaces: Vec<String>,
@@ -51,7 +60,13 @@ impl Plan {
                 key: Key::new(&secret),
                 ..Settings::alone(getrandom::u64()?)
             },
+            is_capacity_measured: true,
             openflow: DEFAULT_OPENFLOW,
+            is_openflow_tls: false,
+            token: None,
+            tls: Tls::default(),
+            rules: Rules::new(),
+            fleet: None,
             http: Some(DEFAULT_HTTP),
             peer: None,
             neighbours: BTreeMap::new(),
@@ -59,6 +74,18 @@ impl Plan {
             routes: false,
             station: None,
             state_dir: None,
+        })
+    }
+
+    /// Where others reach what this node serves at an address.
+    pub fn reachable(&self, address: SocketAddr) -> SocketAddr {
+        fleet::reachable(address, self.peer.unwrap_or(DEFAULT_HTTP).ip())
+    }
+
+    pub fn website(&self) -> Option<Website> {
+        Some(Website {
+            address: self.reachable(self.http?),
+            is_tls: self.tls.http.is_some(),
         })
     }
 
@@ -83,6 +110,7 @@ impl Plan {
             let peer = Peer {
                 switch: node.switch,
                 dial: node.dial,
+                is_dial_tls: node.tls.dial,
                 radios: node.radios.clone(),
                 lead: node.lead,
                 address: Some(node.peer.ip()),
@@ -98,7 +126,16 @@ impl Plan {
         });
         let addresses = nodes().filter(|node| neighbours.contains(&node.id));
         Ok(Self {
+            is_capacity_measured: own.capacity == Capacity::Auto,
             openflow: own.openflow,
+            is_openflow_tls: own.tls.openflow,
+            token: fleet.token.clone(),
+            tls: Tls {
+                http: fleet.tls.http.clone().filter(|_| own.tls.http),
+                ..fleet.tls.clone()
+            },
+            rules: fleet.rules.clone(),
+            fleet: Some(fleet.clone()),
             http: own.http,
             peer: Some(own.peer),
             neighbours: addresses.map(|node| (node.id, node.peer)).collect(),

@@ -32,8 +32,6 @@ const SURVEY_PERIOD: Duration = Duration::from_secs(1);
 pub type Table = BTreeMap<IpAddr, SocketAddrV6>;
 
 pub struct Routing {
-    /// This node's address.
-    pub own: IpAddr,
     pub wanted: watch::Receiver<Table>,
     pub timing: Timing,
 }

@@ -1,7 +1,7 @@
 //! The TCP connections to switches, read in turn so that none can starve the rest.
 
 use std::collections::VecDeque;
-use std::io::{self, Read};
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Instant;
 
@@ -9,17 +9,21 @@ use anyhow::Context;
 use mio::Registry;
 use mio::event::Event;
 use mio::net::TcpStream;
+use rustls::{ClientConnection, Connection, ServerConnection};
 
 use super::Plan;
-use super::socket::{Acceptor, Source, watch, would_block, write_some};
+use super::socket::{Acceptor, Source, watch, would_block};
+use super::switch_stream::SwitchStream;
+use super::tls::SwitchTls;
 use crate::node::{ConnectionId, Node};
 
 /// What one connection may have read in its turn.
 const BATCH_BYTES: usize = 64 << 10;
 const ACCEPTS_PER_TURN: usize = 64;
+const IS_SOUND: &str = "the settings of TLS are the library's defaults";
 
 struct Socket {
-    stream: TcpStream,
+    stream: SwitchStream,
     /// Whether it is waiting for its turn.
     is_queued: bool,
     /// The end has been signalled, so a short read no longer means that there is nothing more.
@@ -35,6 +39,8 @@ pub struct Turn {
 
 pub struct SwitchSockets {
     pub acceptor: Acceptor,
+    tls: Option<SwitchTls>,
+    listens_with_tls: bool,
 
     sockets: Vec<Option<Socket>>,
     readable: VecDeque<(ConnectionId, Instant)>,
@@ -48,10 +54,17 @@ impl SwitchSockets {
             acceptor: acceptor
                 .with_context(|| format!("cannot listen for switches on {}", plan.openflow))?,
 
+            tls: None,
+            listens_with_tls: false,
             sockets: Vec::new(),
             readable: VecDeque::new(),
             buffer: vec![0; BATCH_BYTES].into(),
         })
+    }
+
+    /// Connections that are open stay as they are.
+    pub fn follow_plan(&mut self, plan: &Plan) {
+        (self.tls, self.listens_with_tls) = (plan.tls.switches.clone(), plan.is_openflow_tls);
     }
 
     pub fn accept(&mut self, now: Instant, node: &mut Node, registry: &Registry) {
@@ -60,7 +73,13 @@ impl SwitchSockets {
                 return;
             };
             let id = node.connected(now, remote.to_string());
-            self.adopt(now, node, registry, id, Ok(stream));
+            let tls = self.tls.as_ref().filter(|_| self.listens_with_tls);
+            let tls = tls.map(|it| {
+                ServerConnection::new(it.listening.clone())
+                    .expect(IS_SOUND)
+                    .into()
+            });
+            self.adopt(now, node, registry, id, Ok(stream), tls);
         }
     }
 
@@ -71,7 +90,23 @@ impl SwitchSockets {
         registry: &Registry,
         (id, address): (ConnectionId, SocketAddr),
     ) {
-        self.adopt(now, node, registry, id, TcpStream::connect(address));
+        let tls = match &self.tls {
+            _ if !node.is_dial_tls(id) => None,
+            Some(tls) => Some(
+                ClientConnection::new(tls.dialling.clone(), address.ip().into())
+                    .expect(IS_SOUND)
+                    .into(),
+            ),
+            None => {
+                node.refuse(
+                    now,
+                    id,
+                    "it is dialled with TLS, and this node's file has no [tls]",
+                );
+                return node.disconnected(now, id);
+            }
+        };
+        self.adopt(now, node, registry, id, TcpStream::connect(address), tls);
     }
 
     fn adopt(
@@ -81,17 +116,21 @@ impl SwitchSockets {
         registry: &Registry,
         id: ConnectionId,
         stream: io::Result<TcpStream>,
+        tls: Option<Connection>,
     ) {
         let watched =
             |mut stream| watch(&mut stream, registry, Source::Switch(id.0)).map(|()| stream);
-        let Ok(stream) = stream.and_then(watched) else {
+        let Ok(tcp) = stream.and_then(watched) else {
             return node.disconnected(now, id);
         };
         if self.sockets.len() <= id.0 {
             self.sockets.resize_with(id.0 + 1, || None);
         }
         self.sockets[id.0] = Some(Socket {
-            stream,
+            stream: SwitchStream {
+                tcp,
+                tls: tls.map(Box::new),
+            },
             is_queued: false,
             is_ending: false,
         });
@@ -128,15 +167,23 @@ impl SwitchSockets {
                 }
                 flows = node.receive(now, id, &self.buffer[..length]);
             }
-            Err(error) if would_block(&error) => socket.is_queued = false,
+            Err(error) if would_block(&error) => {
+                socket.is_queued = false;
+                // What TLS had no room for during its handshake.
+                self.write(now, node, id);
+            }
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                node.refuse(now, id, format_args!("TLS failed: {error}"));
+                self.remove(now, node, id);
+            }
             Ok(0) | Err(_) => self.remove(now, node, id),
         }
         Some(Turn { flows, since })
     }
 
     pub fn write(&mut self, now: Instant, node: &mut Node, id: ConnectionId) {
-        if let Some(socket) = &self.sockets[id.0]
-            && write_some(&socket.stream, node.outbox(id)).is_err()
+        if let Some(socket) = &mut self.sockets[id.0]
+            && socket.stream.write_some(node.outbox(id)).is_err()
         {
             self.remove(now, node, id);
         }

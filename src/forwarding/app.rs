@@ -2,10 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use arrayvec::ArrayString;
 use serde_json::Value;
 
+use super::{Forwarding, Rules};
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
+use crate::wire::peer::Key;
 
 /// A port of a switch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,10 +23,14 @@ impl std::fmt::Debug for Place {
     }
 }
 
+/// Room for OpenFlow's 16 bytes, even if each has to be replaced.
+pub type PortName = ArrayString<48>;
+
 /// A port that is up.
 #[derive(Clone, Copy, Debug)]
 pub struct PortState {
     pub mac: Mac,
+    pub name: PortName,
     /// Whether its switch's node names it as a radio.
     pub is_radio: bool,
 }
@@ -39,7 +46,10 @@ pub trait App: Send {
     /// When the app next wants [`Event::Timeout`].
     fn deadline(&self) -> Option<Instant>;
 
-    fn summary(&self) -> Summary;
+    /// The built-in forwarding, if the app is or holds it. The API lists its links and hosts.
+    fn forwarding(&self) -> Option<&Forwarding> {
+        None
+    }
 }
 
 /// What became of a PACKET_IN.
@@ -81,6 +91,8 @@ pub enum Event<'a> {
     },
     /// The app on another node sent this with [`Context::tell`].
     Told(&'a [u8]),
+    /// These are now the rules.
+    Rules(&'a Rules),
     Timeout,
 }
 
@@ -89,6 +101,9 @@ pub trait Context {
 
     /// This node's id.
     fn node(&self) -> u16;
+
+    /// The fleet's key, with which to sign what passes through hosts' reach.
+    fn key(&self) -> &Key;
 
     /// Queues a message for a held switch, and yields its xid. Any other switch gets nothing.
     fn send(&mut self, dpid: Dpid, message: &Message) -> Option<u32>;
@@ -115,11 +130,4 @@ pub trait Context {
 
     /// If a switch's own node is in a mesh, the switches of that node's neighbours.
     fn within_hearing(&self, dpid: Dpid) -> Option<Vec<Dpid>>;
-}
-
-/// What an app knows of the network, for status and metrics.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Summary {
-    pub links: usize,
-    pub hosts: usize,
 }

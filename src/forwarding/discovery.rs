@@ -74,13 +74,14 @@ impl Forwarding {
         let Some(held) = self.held.get_mut(&place.dpid) else {
             return;
         };
-        let (mac, edge, radio) = (state.mac, false, false);
-        let port = held
-            .switch
-            .ports
-            .entry(place.port)
-            .or_insert(Port { mac, edge, radio });
-        port.mac = mac;
+        let (mac, name, edge, radio) = (state.mac, state.name, false, false);
+        let port = held.switch.ports.entry(place.port).or_insert(Port {
+            mac,
+            name,
+            edge,
+            radio,
+        });
+        (port.mac, port.name) = (mac, name);
         port.radio |= state.is_radio;
         held.named_radios
             .extend(state.is_radio.then_some(place.port));
@@ -127,7 +128,8 @@ impl Forwarding {
             boot: self.boot,
             serial: self.probes_sent,
         };
-        emit_at(cx, place, &probe.encode(&self.key));
+        let frame = probe.encode(cx.key());
+        emit_at(cx, place, &frame);
     }
 
     pub(super) fn schedule_probes(&mut self, cx: &mut dyn Context, dpid: Dpid) {
@@ -171,7 +173,7 @@ impl Forwarding {
     }
 
     pub(super) fn take_probe(&mut self, cx: &mut dyn Context, at: Place, frame: &Ethernet) {
-        let (probe, port) = (Probe::decode(frame, &self.key), self.own_port(at).copied());
+        let (probe, port) = (Probe::decode(frame, cx.key()), self.own_port(at).copied());
         let (Some(probe), Some(Port { mac, .. }), Some(held)) =
             (probe, port, self.held.get_mut(&at.dpid))
         else {

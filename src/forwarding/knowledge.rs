@@ -57,6 +57,8 @@ impl Forwarding {
             // Before the table miss, which would bring in all that the radio overhears.
             install_radio_flow(cx, Place { dpid, port }.into());
         }
+        // Before any frame is let through to the paths.
+        self.install_rules(cx, dpid);
         install_base(cx, dpid);
         for &(port, state) in ports {
             vanished.remove(&port);
@@ -129,6 +131,7 @@ impl Forwarding {
             for sighting in self.topology.sightings_on(dpid).collect::<Vec<_>>() {
                 self.make_dormant(cx, sighting);
             }
+            self.assert(cx, Fact::Rules(dpid, None));
             self.assert(cx, Fact::Switch(dpid, None));
         }
     }
@@ -261,6 +264,8 @@ impl Forwarding {
                 self.topology.set_switch(dpid, switch);
             }
             Fact::Sighting(sighting, seen) => self.apply_sighting(cx, sighting, seen),
+            Fact::Rules(dpid, Some(receipt)) => _ = self.ruleset.receipts.insert(dpid, receipt),
+            Fact::Rules(dpid, None) => _ = self.ruleset.receipts.remove(&dpid),
             Fact::Host(host, place) => {
                 // Old paths still lead to the old switch, miss there, and are given new ones.
                 let before = self.hosts.set(host, place);

@@ -7,6 +7,7 @@ mod errands;
 mod flood;
 mod flows;
 mod hosts;
+mod inventory;
 mod knowledge;
 mod packets;
 mod paths;
@@ -14,6 +15,7 @@ mod radio;
 mod recent;
 mod records;
 mod reroute;
+mod rules;
 mod timers;
 mod topology;
 mod trees;
@@ -21,8 +23,13 @@ mod trees;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
-pub use app::{App, Context, Event, Handled, Place, PortState, Summary};
+pub use app::{App, Context, Event, Handled, Place, PortName, PortState};
+pub use flows::Kind as FlowKind;
 use foldhash::fast::FixedState;
+pub use inventory::{HostView, LinkEnd, LinkView, PathError, PathStep, PortKind, PortView};
+pub use rules::{
+    Action, Prefix, Progress, Protocol, Rate, Rejection, Rule, RuleError, RuleState, Rules,
+};
 
 use self::audit::Audit;
 use self::discovery::{Heard, Trial};
@@ -31,9 +38,10 @@ use self::hosts::{Host, Hosts};
 use self::recent::RecentFloods;
 use self::records::Fact;
 use self::reroute::Reroute;
+use self::rules::{Delivery, Ruleset};
 use self::timers::{Timer, Timers};
 use self::topology::{Sighting, Switch, Topology};
-use crate::wire::frame::Vlan;
+
 use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
 use crate::wire::peer::{Key, Purpose};
 
@@ -53,15 +61,16 @@ struct Held {
     /// By the xid of the reply that each waits for.
     reroutes: BTreeMap<u32, Reroute>,
     audit: Audit,
+    delivery: Delivery,
 }
 
 #[derive(Debug)]
 pub struct Forwarding {
-    key: Key,
     boot: u64,
     probes_sent: u64,
     topology: Topology,
     hosts: Hosts,
+    ruleset: Ruleset,
     held: HashMap<Dpid, Held, FixedState>,
     /// Whether a host has been turned away since room was last made.
     is_crowded: bool,
@@ -81,13 +90,13 @@ pub struct Forwarding {
 }
 
 impl Forwarding {
-    /// `key` signs the link probes. `boot` is random, and differs for each run of each node.
-    pub fn new(key: Key, boot: u64) -> Self {
+    /// `boot` is random, and differs for each run of each node.
+    pub fn new(key: &Key, boot: u64) -> Self {
         // Hosts can read `boot` in the probes, but cannot sign it.
         let seed = key.sign(Purpose::Probe, &boot.to_be_bytes());
         Self {
-            key,
             boot,
+            ruleset: Ruleset::default(),
             probes_sent: 0,
             topology: Topology::default(),
             hosts: Hosts::new(u128::from_be_bytes(seed) as u64),
@@ -107,14 +116,20 @@ impl Forwarding {
     fn take_message(&mut self, cx: &mut dyn Context, dpid: Dpid, xid: u32, message: &Message) {
         match (*message, self.take_reroute(dpid, xid)) {
             (Message::BarrierReply, Some(reroute)) => _ = self.reroute_upstream(cx, dpid, reroute),
-            (Message::BarrierReply, None) => self.take_barrier(cx, dpid, xid),
+            (Message::BarrierReply, None) => {
+                self.take_rule_barrier(cx, dpid, xid);
+                self.take_barrier(cx, dpid, xid);
+            }
             (Message::FlowStatsReply { flows, .. }, Some(reroute)) => {
                 _ = self.rewrite(cx, dpid, reroute, flows)
             }
             (Message::FlowStatsReply { flows, more }, None) => self.audit(cx, dpid, flows, more),
             (Message::FlowRemoved(flow), _) => self.restore(cx, dpid, &flow),
-            // A full table may have turned a guard away.
-            (Message::Error(_), _) => _ = self.held.get_mut(&dpid).map(|it| it.guarded.clear()),
+            (Message::Error(error), _) => {
+                self.take_rule_error(dpid, xid, error.code);
+                // A full table may have turned a guard away.
+                self.held.entry(dpid).and_modify(|it| it.guarded.clear());
+            }
             _ => {}
         }
     }
@@ -127,6 +142,7 @@ impl Forwarding {
                 Timer::Publish(dpid) => self.publish(cx, dpid),
                 Timer::Audit(dpid) => self.start_audit(cx, dpid),
                 Timer::Origins(dpid) => PathFlow::request_origins(cx, dpid),
+                Timer::Purge(dpid) => self.purge_rules(cx, dpid),
                 Timer::Shortcuts => self.seek_shortcuts(cx),
                 Timer::Forget(dpid) => self.forget_if_vacant(cx, dpid),
                 Timer::Relearn => self.relearn_fullest(cx),
@@ -156,6 +172,7 @@ impl App for Forwarding {
                 }
             }
             Event::Told(bytes) => self.run_errand(cx, bytes),
+            Event::Rules(rules) => self.set_rules(cx, rules),
             Event::Timeout => self.run_timers(cx),
         }
     }
@@ -164,15 +181,7 @@ impl App for Forwarding {
         self.timers.deadline()
     }
 
-    fn summary(&self) -> Summary {
-        // A switch's own interfaces send IPv6 solicitations, but nobody would count them as hosts.
-        let switches = self.topology.switches().values();
-        let ports = switches.flat_map(|switch| switch.ports.values());
-        let own = ports.map(|port| Host::new(Vlan::UNTAGGED, port.mac));
-        let own: BTreeSet<_> = own.filter(|&it| self.hosts.place(it).is_some()).collect();
-        Summary {
-            links: self.topology.link_count(),
-            hosts: self.hosts.count() - own.len(),
-        }
+    fn forwarding(&self) -> Option<&Forwarding> {
+        Some(self)
     }
 }

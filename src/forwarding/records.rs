@@ -1,26 +1,30 @@
-//! What forwarding keeps in the shared store: switches, link sightings and hosts.
+//! What forwarding keeps in the shared store: switches, link sightings, hosts and rules' receipts.
 
 use bytes::{Buf, BufMut};
 use prost::Message;
 
-use super::app::{Context, Place};
+use super::app::{Context, Place, PortName};
 use super::flows::Label;
 use super::hosts::Host;
 use super::topology::{Port, Seen, Sighting, Switch};
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, PortNo};
-use crate::wire::peer::proto::{PlaceRecord, SightingRecord, SwitchRecord, switch_record};
+use crate::wire::peer::proto::{
+    PlaceRecord, RuleReceipt, SightingRecord, SwitchRecord, switch_record,
+};
 
 const SWITCH: u8 = b's';
 const SIGHTING: u8 = b'l';
 const HOST: u8 = b'h';
+const RULES: u8 = b'r';
 
 /// A record's key, with its value or its absence.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
     Switch(Dpid, Option<Switch>),
     Sighting(Sighting, Option<Seen>),
     Host(Host, Option<Place>),
+    Rules(Dpid, Option<RuleReceipt>),
 }
 
 impl Fact {
@@ -54,6 +58,11 @@ impl Fact {
                     },
                 )
             }
+            Self::Rules(dpid, receipt) => {
+                key.put_u8(RULES);
+                key.put_u64(dpid.0);
+                receipt.as_ref().map(RuleReceipt::encode_to_vec)
+            }
             Self::Host(host, place) => {
                 key.put_u8(HOST);
                 key.put_u64(host.0);
@@ -86,6 +95,10 @@ impl Fact {
                 let host = Host(key.try_get_u64().ok()?);
                 Self::Host(host, record.map(Into::into))
             }
+            RULES => Self::Rules(
+                Dpid(key.try_get_u64().ok()?),
+                value.and_then(|it| RuleReceipt::decode(it).ok()),
+            ),
             _ => return None,
         })
     }
@@ -115,6 +128,7 @@ fn encode_switch(switch: &Switch) -> Vec<u8> {
         address: port.mac.to_u64(),
         edge: port.edge,
         radio: port.radio,
+        name: port.name.to_string(),
     };
     let record = SwitchRecord {
         holder: switch.holder.into(),
@@ -127,7 +141,16 @@ fn decode_switch(value: &[u8]) -> Option<Switch> {
     let record = SwitchRecord::decode(value).ok()?;
     let port = |port: switch_record::Port| {
         let (mac, edge, radio) = (Mac::from_u64(port.address), port.edge, port.radio);
-        (PortNo(port.number), Port { mac, edge, radio })
+        let name = PortName::from(&port.name).unwrap_or_default();
+        (
+            PortNo(port.number),
+            Port {
+                mac,
+                name,
+                edge,
+                radio,
+            },
+        )
     };
     Some(Switch {
         holder: record.holder.try_into().ok()?,

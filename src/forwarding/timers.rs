@@ -16,6 +16,8 @@ pub enum Timer {
     Publish(Dpid),
     /// Check a held switch's flows.
     Audit(Dpid),
+    /// Rid a held switch of the rules that no longer stand.
+    Purge(Dpid),
     /// Check every held switch for paths that a new link would shorten.
     Shortcuts,
     /// Do so for one.

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use super::app::Place;
+use super::app::{Place, PortName};
 use super::flows::{Inlet, Label};
 use super::trees::{Hop, Trees};
 use crate::wire::frame::Mac;
@@ -24,6 +24,7 @@ pub struct Switch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Port {
     pub mac: Mac,
+    pub name: PortName,
     /// Probed, and found to lead to no switch. Only such a port has hosts and gets broadcasts.
     pub edge: bool,
     /// It may reach several switches. It is then never an edge.

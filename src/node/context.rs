@@ -7,11 +7,12 @@ use serde_json::Value;
 use super::Node;
 use super::reports::Reporter;
 use super::switches::{ConnectionId, Switches};
-use crate::cluster::{Cluster, Role};
+use crate::cluster::{Cluster, Role, kind};
 use crate::election::NodeId;
-use crate::forwarding::{App, Context, Event, PortState};
+use crate::forwarding::{App, Context, Event, PortName, PortState};
 use crate::switch::PortInfo;
 use crate::wire::openflow::{Dpid, Message};
+use crate::wire::peer::Key;
 
 pub struct AppContext<'a> {
     now: Instant,
@@ -41,6 +42,7 @@ impl Node {
             .is_some_and(|id| directory.fleet()[&id].radios.contains(name));
         PortState {
             mac: *mac,
+            name: PortName::from(name).unwrap_or_default(),
             is_radio,
         }
     }
@@ -74,6 +76,10 @@ impl Context for AppContext<'_> {
         self.cluster.id().0
     }
 
+    fn key(&self) -> &Key {
+        self.cluster.key()
+    }
+
     fn send(&mut self, dpid: Dpid, message: &Message) -> Option<u32> {
         self.switches.send(dpid, message)
     }
@@ -89,7 +95,7 @@ impl Context for AppContext<'_> {
     }
 
     fn write(&mut self, key: &[u8], value: Option<Vec<u8>>) {
-        self.cluster.write(self.now, key, value);
+        self.cluster.write(self.now, kind::APP, key, value);
     }
 
     fn tell(&mut self, node: u16, bytes: Vec<u8>) {

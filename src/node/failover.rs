@@ -2,15 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tracing::info;
+use utoipa::ToSchema;
 
 use super::{Node, Output};
 use crate::cluster::{self, Loss};
 use crate::election::NodeId;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Cause {
     /// The master stopped answering.
@@ -22,8 +23,8 @@ pub enum Cause {
 }
 
 /// The times are `Instant`s in the node, and Unix seconds in the API.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize)]
-pub struct Failover<Time = Instant> {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Failover<Time> {
     pub from: Option<NodeId>,
     pub cause: Cause,
     /// The old master's last sign of life, or else when the fault was detected.
@@ -52,14 +53,17 @@ impl<Time> Failover<Time> {
 #[derive(Debug, Default)]
 pub struct Timeline {
     /// The loss that this node has seen, until someone wins the election.
-    pending: Option<Failover>,
+    pending: Option<Failover<Instant>>,
     /// The latest failover that this node won.
-    pub won: Option<Failover>,
+    pub won: Option<Failover<Instant>>,
     /// The claims of that failover so far, and the time of the last, while more may come.
     claims: Option<(usize, Instant)>,
 }
 
 impl Timeline {
+    pub fn is_claiming(&self) -> bool {
+        self.claims.is_some()
+    }
     fn begin(
         &mut self,
         from: Option<NodeId>,
@@ -80,6 +84,10 @@ impl Timeline {
 }
 
 impl Node {
+    /// The latest that this node won.
+    pub fn failover(&self) -> Option<Failover<Instant>> {
+        self.timeline.won
+    }
     pub(super) fn note_loss(&mut self, now: Instant, loss: Loss) {
         let cause = match loss.reason {
             cluster::Reason::Silent => Cause::Silent,

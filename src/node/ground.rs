@@ -27,7 +27,7 @@ pub struct Ground {
 /// Why the pair cannot be switched over.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SwitchoverError {
-    #[error("this node is not a station; ask one of the pair")]
+    #[error("this node is not a station, and reaches none that leads")]
     NoStation,
     #[error("the partner is silent")]
     PartnerSilent,
@@ -218,6 +218,7 @@ impl Node {
                 if to.leads() && !from.leads() {
                     self.begin_ground_takeover(now);
                 }
+                self.publish_vitals(now);
                 self.review_soon(now);
             }
             self.outputs.push_back(Output::Station(output));

@@ -3,19 +3,26 @@
 //! A driver feeds a [`Node`] what has arrived, calls [`Node::step`] once [`Node::deadline`] has
 //! come, and carries out each [`Output`]. The daemon does so with sockets, and the lab without.
 
+mod chronicle;
+mod complaints;
 mod context;
 mod custody;
 mod dialler;
 mod failover;
 mod ground;
+mod inquiry;
+mod keyring;
 mod mesh;
 mod openflow;
 mod orphans;
+mod overview;
 mod pins;
 mod reports;
 mod rivals;
+mod rulebook;
 mod status;
 mod switches;
+mod vitals;
 mod witness;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -23,18 +30,26 @@ use std::fmt::Display;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+pub use chronicle::{Occasion, Succession};
+pub use complaints::Complaint;
 pub use failover::{Cause, Failover};
 pub use ground::{SwitchoverError, tiebreak};
+pub use overview::{Neighbour, NodeView, Overview, Presence, StationView, SwitchView};
+pub use rulebook::{RuleRefusal, RuleSource, RuleView};
 use serde_json::json;
-pub use status::{Counters, NodeRole, StationStatus, Status, SwitchStatus};
+pub use status::{Counters, NodeRole, RuleCounts, StationStatus, Status, SwitchStatus};
 pub use switches::ConnectionId;
 use tracing::info;
+pub use vitals::{Latency, Website};
 
+use self::complaints::Complaints;
 use self::dialler::Dialler;
 use self::failover::Timeline;
 use self::ground::Ground;
+use self::keyring::Keyring;
 use self::mesh::MeshView;
 use self::reports::Reporter;
+use self::rulebook::Rulebook;
 use self::switches::Switches;
 use crate::cluster::{self, Cluster, Rejection};
 pub use crate::cluster::{
@@ -44,11 +59,11 @@ use crate::election::NodeId;
 use crate::forwarding::{self, App, Forwarding};
 use crate::station;
 use crate::wire::openflow::Dpid;
-use crate::wire::peer::Key;
-use crate::wire::peer::proto::Record;
+use crate::wire::peer::OpenError;
 use crate::wire::peer::proto::station_message::Content;
+use crate::wire::peer::proto::{Call, Record};
 
-const LOAD_PERIOD: Duration = Duration::from_millis(500);
+const SLOW_REVIEW_PERIOD: Duration = Duration::from_millis(500);
 /// The longest that a master that is shutting down serves its switches while it waits for an heir.
 const HANDOVER_LIMIT: Duration = Duration::from_secs(2);
 /// The switches are looked over at least this often, and at most once in this time for each.
@@ -72,6 +87,10 @@ pub enum Output {
     Station(station::Output),
     /// Give the journal what this node sent it. Answers go by [`Node::send_to_station`].
     Journal(NodeId, Content),
+    /// Replace the rule records on disk, and then give this revision to [`Node::rules_saved`].
+    SaveRules(u64, Vec<Record>),
+    /// Give the API what another node's sent it. Answers go by [`Node::send_call`].
+    Call(Call),
     /// The node has left the fleet, and may be dropped.
     Exit,
 }
@@ -85,7 +104,15 @@ pub struct Node {
     ground: Option<Ground>,
     ground_takeover_ends: Instant,
     reporter: Reporter,
-    key: Key,
+    keyring: Keyring,
+    rulebook: Rulebook,
+    complaints: Complaints,
+    website: Option<Website>,
+    latency: Option<Latency>,
+    /// A moment, and the Unix time that it was.
+    wall_clock: (Instant, Duration),
+    /// When the last reign began that this node has written down.
+    chronicled: Option<Instant>,
     outputs: VecDeque<Output>,
     timeline: Timeline,
     counters: Counters,
@@ -106,14 +133,13 @@ pub struct Node {
     /// The switches that carry every beat, as of a revision of the directory.
     witnesses: (u64, BTreeSet<Dpid>),
     next_beat: Instant,
-    next_load_sample: Instant,
-    warnings_until: Instant,
+    next_slow_review: Instant,
 }
 
 impl Node {
     /// A node that runs the built-in forwarding.
     pub fn new(now: Instant, settings: &Settings, station: Option<station::Settings>) -> Self {
-        let forwarding = Forwarding::new(settings.key.clone(), settings.boot);
+        let forwarding = Forwarding::new(&settings.key, settings.boot);
         Self {
             cluster: Cluster::new(now, settings),
             switches: Switches::default(),
@@ -123,7 +149,13 @@ impl Node {
             ground: station.map(|it| Ground::new(now, it)),
             ground_takeover_ends: now,
             reporter: Reporter::new(settings.boot),
-            key: settings.key.clone(),
+            keyring: Keyring::new(settings.key.clone()),
+            rulebook: Rulebook::default(),
+            complaints: Complaints::default(),
+            website: None,
+            latency: None,
+            wall_clock: (now, Duration::ZERO),
+            chronicled: None,
             outputs: VecDeque::new(),
             timeline: Timeline::default(),
             counters: Counters::default(),
@@ -138,9 +170,36 @@ impl Node {
             reviewed: 0,
             witnesses: Default::default(),
             next_beat: now,
-            next_load_sample: now,
-            warnings_until: now,
+            next_slow_review: now,
         }
+    }
+
+    /// Takes a changed fleet file. Its own id, boot, station and interfaces must be as they were.
+    pub fn reconfigure(&mut self, now: Instant, settings: &Settings) {
+        self.cluster.reconfigure(now, settings);
+        self.offer_key(&settings.key);
+        self.publish_vitals(now);
+        self.review_soon(now);
+    }
+
+    /// Tells the node the Unix time, which it uses only in what it shows people.
+    pub fn set_wall_clock(&mut self, now: Instant, unix: Duration) {
+        self.wall_clock = (now, unix);
+    }
+
+    fn unix_time(&self, at: Instant) -> f64 {
+        let (then, unix) = self.wall_clock;
+        (unix + (at - then)).saturating_sub(then - at).as_secs_f64()
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.cluster.id()
+    }
+
+    /// Sends a request or an answer to the API of a node. It arrives at most once.
+    pub fn send_call(&mut self, now: Instant, to: NodeId, call: Call) {
+        self.cluster.relay_call(now, to, call);
+        self.next_step = self.next_step.min(now);
     }
 
     /// Tells the node the time, before it is given anything that arrived while the driver slept.
@@ -172,6 +231,14 @@ impl Node {
                 now,
                 format_args!("ignoring a peer message from {source}: {rejection}"),
             ),
+        }
+        if let Err(Rejection::Unreadable(OpenError::Signature)) = received {
+            self.complaints.note(
+                now,
+                Complaint::WrongKey {
+                    from: source.to_string(),
+                },
+            );
         }
         self.counters.peer_messages_rejected += u64::from(received.is_err());
         received.ok()
@@ -213,6 +280,7 @@ impl Node {
     /// Takes the records that an earlier run saved.
     pub fn restore(&mut self, now: Instant, mut records: Vec<Record>) {
         self.cluster.merge(now, &mut records);
+        self.next_step = now;
     }
 
     pub fn deadline(&self) -> Instant {
@@ -280,9 +348,12 @@ impl Node {
                 cluster::Event::Relayed(bytes) => {
                     self.tell_app(now, forwarding::Event::Told(&bytes));
                 }
+                cluster::Event::Rule(name) => self.take_rule(&name),
+                cluster::Event::Call(call) => self.outputs.push_back(Output::Call(call)),
                 cluster::Event::Station(message) => self.take_station_message(now, message),
             }
         }
+        self.step_rules(now);
         self.step_ground(now);
     }
 
@@ -301,7 +372,14 @@ impl Node {
         self.review_orphans(now);
         self.review_timeline();
         self.send_heartbeats(now);
-        self.sample_loads(now);
+        self.review_chronicle(now);
+        if now >= self.next_slow_review {
+            self.next_slow_review = now + SLOW_REVIEW_PERIOD;
+            self.sample_loads(now);
+            self.publish_vitals(now);
+            self.review_keys(now);
+            self.complaints.expire(now);
+        }
 
         let is_reporting =
             self.reporter.waiting() > 0 && self.cluster.directory().collector().is_some();
@@ -327,10 +405,6 @@ impl Node {
     }
 
     fn sample_loads(&mut self, now: Instant) {
-        if now < self.next_load_sample {
-            return;
-        }
-        self.next_load_sample = now + LOAD_PERIOD;
         for (id, dpid) in self.switches.attached_ids() {
             let connection = &mut self.switches[id];
             let (total, shared) = (

@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use tracing::{debug, info, warn};
+use tracing::info;
 
 use super::switches::{ConnectionId, State};
-use super::{Node, Output};
+use super::{Complaint, Node, Output};
 use crate::forwarding::{self, Handled, Place};
 use crate::switch::{Event, Fault};
 use crate::wire::beacon::BEACON_GROUP;
-use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
+use crate::wire::openflow::{Dpid, ErrorCode, Message, PacketIn, PortNo};
 
 const CLOGGED: &str = "it does not read what it is sent";
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,12 +21,18 @@ const CONTEST: Duration = Duration::from_millis(150);
 /// yield it to, and on any other node.
 const EAGER_ECHO: Duration = Duration::from_millis(100);
 const LAZY_ECHO: Duration = Duration::from_secs(1);
-const WARNING_PAUSE: Duration = Duration::from_secs(1);
 
 impl Node {
     /// Takes a connection that a switch made.
     pub fn connected(&mut self, now: Instant, remote: String) -> ConnectionId {
         self.switches.open(now, remote, None)
+    }
+
+    /// Whether a connection that this node is to dial must use TLS.
+    pub fn is_dial_tls(&self, id: ConnectionId) -> bool {
+        let directory = self.cluster.directory();
+        let owner = self.switches[id].dialled.and_then(|it| directory.owner(it));
+        owner.is_some_and(|it| directory.fleet()[&it].is_dial_tls)
     }
 
     /// Takes bytes from a switch, and yields how many flows they set up.
@@ -114,11 +120,14 @@ impl Node {
                 self.tell_app(now, forwarding::Event::Port(Place { dpid, port }, state));
             }
             (Event::Unhandled, State::Attached(dpid)) => {
-                if let Message::Error(error) = message {
+                // A meter is both added and changed, since either may be what it needs.
+                if let Message::Error(error) = message
+                    && error.code != ErrorCode::METER_EXISTS
+                {
                     self.counters.switch_errors += 1;
                     self.warn(now, format_args!("switch {dpid} reports an error: {error}"));
                 }
-                if serving {
+                if !self.take_inquiry_reply(id, xid, message) && serving {
                     self.tell_app(now, forwarding::Event::Message { dpid, xid, message });
                 }
             }
@@ -213,6 +222,9 @@ impl Node {
                     "its dpid {dpid} is that of a live switch ({}); give each switch its own",
                     incumbent.remote
                 );
+                let from = self.switches[id].remote.clone();
+                self.complaints
+                    .note(now, Complaint::DuplicateDpid { from, dpid });
                 return self.refuse(now, id, reason);
             }
             if now < since + CONTEST || liveness.silence(now) < CONTEST {
@@ -223,24 +235,13 @@ impl Node {
         self.attach(now, id, dpid);
     }
 
-    fn refuse(&mut self, now: Instant, id: ConnectionId, reason: impl std::fmt::Display) {
+    /// Closes a connection for a fault of the switch's.
+    pub fn refuse(&mut self, now: Instant, id: ConnectionId, reason: impl std::fmt::Display) {
         self.counters.connections_refused += 1;
         let remote = self.switches[id].remote.clone();
         let text = format_args!("closing the connection with {remote}: {reason}");
         self.warn(now, text);
         self.close(now, id);
-    }
-
-    /// Whoever can reach a port can cause these, so only a few a second are logged.
-    pub(super) fn warn(&mut self, now: Instant, text: std::fmt::Arguments) {
-        const BURST: u32 = 10;
-        self.warnings_until = self.warnings_until.max(now);
-        if self.warnings_until < now + WARNING_PAUSE * BURST {
-            self.warnings_until += WARNING_PAUSE;
-            warn!("{text}");
-        } else {
-            debug!("{text}");
-        }
     }
 
     pub(super) fn close(&mut self, now: Instant, id: ConnectionId) {

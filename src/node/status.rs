@@ -1,17 +1,18 @@
 //! A node's account of itself, for the API and the metrics.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::{Failover, Node};
+use super::{Complaint, Failover, Node};
 use crate::cluster::Role;
 use crate::election::NodeId;
-use crate::station::{Mode, Service, State, Station};
+use crate::forwarding::{Forwarding, RuleState};
+use crate::station::{Mode, Service, State};
 use crate::wire::openflow::Generation;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum NodeRole {
     Master,
@@ -19,8 +20,8 @@ pub enum NodeRole {
     Lost,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Status<Time = Instant> {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Status {
     pub node: NodeId,
     pub role: NodeRole,
     pub master: Option<NodeId>,
@@ -41,14 +42,31 @@ pub struct Status<Time = Instant> {
     pub links: usize,
     pub hosts: usize,
     /// The latest failover that this node won.
-    pub failover: Option<Failover<Time>>,
+    pub failover: Option<Failover<f64>>,
     pub counters: Counters,
     /// The reports that the ground station has yet to acknowledge.
     pub reports_waiting: usize,
-    pub station: Option<StationStatus<Time>>,
+    pub station: Option<StationStatus>,
+    pub rules: RuleCounts,
+    /// The nodes that it knows of and cannot reach.
+    pub unreachable: Vec<NodeId>,
+    /// While the key is being changed, the nodes that have yet to be given the new one.
+    pub key_awaited: Vec<NodeId>,
+    pub complaints: Vec<Complaint>,
+    /// Why the fleet file was refused, if the last reload failed.
+    pub reload_error: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct RuleCounts {
+    pub all: usize,
+    /// Those that some switch has rejected.
+    pub rejected: usize,
+    /// Those from the API that no other node has on disk.
+    pub single_copy: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct SwitchStatus {
     pub dpid: String,
     /// This node's OpenFlow role there.
@@ -64,10 +82,11 @@ pub struct SwitchStatus {
     pub packet_ins: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StationStatus<Time> {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StationStatus {
     pub state: State,
-    pub since: Time,
+    /// In Unix seconds.
+    pub since: f64,
     /// The partner's node, if it is a Greylag, and its state, unless it is silent.
     pub partner: Option<u16>,
     pub partner_state: Option<State>,
@@ -80,8 +99,9 @@ pub struct StationStatus<Time> {
     pub single_copy: u64,
 }
 
-impl StationStatus<Instant> {
-    fn of(station: &Station) -> Self {
+impl Node {
+    pub(super) fn station_status(&self) -> Option<StationStatus> {
+        let station = self.station()?;
         let describe = |(name, service): (&String, &Service)| {
             let text = match service {
                 Service::Running(Mode::Active) => "active".to_owned(),
@@ -92,21 +112,21 @@ impl StationStatus<Instant> {
             (name.clone(), text)
         };
         let condition = station.condition();
-        Self {
+        Some(StationStatus {
             state: station.stand().state,
-            since: station.since(),
+            since: self.unix_time(station.since()),
             partner: station.settings.partner,
             partner_state: station.partner().map(|it| it.state),
             services: condition.services.iter().map(describe).collect(),
             troubles: condition.troubles().collect(),
             entries: station.tally.entries,
             single_copy: station.tally.single_copy,
-        }
+        })
     }
 }
 
 /// Counts since the node started.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Counters {
     /// The elections that this node took part in.
     pub elections: u64,
@@ -115,39 +135,6 @@ pub struct Counters {
     pub connections_refused: u64,
     pub peer_messages_rejected: u64,
     pub reports_dropped: u64,
-}
-
-impl<Time> Status<Time> {
-    pub fn map_times<Other>(self, convert: impl Fn(Time) -> Other) -> Status<Other> {
-        Status {
-            node: self.node,
-            role: self.role,
-            master: self.master,
-            term: self.term,
-            members: self.members,
-            neighbours: self.neighbours,
-            capacity: self.capacity,
-            load: self.load,
-            overloaded: self.overloaded,
-            masters: self.masters,
-            switches: self.switches,
-            links: self.links,
-            hosts: self.hosts,
-            failover: self.failover.map(|it| it.map_times(&convert)),
-            counters: self.counters,
-            reports_waiting: self.reports_waiting,
-            station: self.station.map(|it| StationStatus {
-                state: it.state,
-                since: convert(it.since),
-                partner: it.partner,
-                partner_state: it.partner_state,
-                services: it.services,
-                troubles: it.troubles,
-                entries: it.entries,
-                single_copy: it.single_copy,
-            }),
-        }
-    }
 }
 
 impl Node {
@@ -200,7 +187,10 @@ impl Node {
         });
         let mut switches: Vec<_> = switches.collect();
         switches.sort_by(|a, b| a.dpid.cmp(&b.dpid));
-        let summary = self.app.summary();
+        let rules = self
+            .forwarding()
+            .map(Forwarding::rule_progress)
+            .unwrap_or_default();
         let members = reign.map(|it| directory.members(it)).unwrap_or_default();
         let master = reign.and_then(|it| directory.profile(it.master));
         let load = master.map_or(0.0, |it| directory.carried(it));
@@ -216,15 +206,34 @@ impl Node {
             masters: self.masters().collect(),
             capacity: self.cluster.profile().capacity,
             switches,
-            links: summary.links,
-            hosts: summary.hosts,
-            failover: self.timeline.won,
+            links: self.forwarding().map_or(0, Forwarding::link_count),
+            hosts: self.forwarding().map_or(0, Forwarding::host_count),
+            failover: self
+                .failover()
+                .map(|it| it.map_times(|at| self.unix_time(at))),
             counters: Counters {
                 reports_dropped: self.reporter.dropped,
                 ..self.counters
             },
             reports_waiting: self.reporter.waiting(),
-            station: self.station().map(StationStatus::of),
+            station: self.station_status(),
+            rules: RuleCounts {
+                all: rules.len(),
+                rejected: rules
+                    .values()
+                    .filter(|it| it.state == RuleState::Rejected)
+                    .count(),
+                single_copy: self.single_copy_rules(),
+            },
+            unreachable: directory
+                .fleet()
+                .keys()
+                .copied()
+                .filter(|&it| !directory.is_reachable(it))
+                .collect(),
+            key_awaited: self.key_awaited(),
+            complaints: self.complaints.list(),
+            reload_error: None,
         }
     }
 }

@@ -7,6 +7,7 @@ use foldhash::fast::FixedState;
 use slab::Slab;
 
 use super::custody::Custody;
+use super::inquiry::Inquiry;
 use crate::switch::{Inbox, Load, Session};
 use crate::wire::openflow::{Dpid, Message};
 
@@ -43,6 +44,7 @@ pub struct Connection {
     /// Present while the app has the switch.
     pub load: Option<Load>,
     pub packet_ins: u64,
+    pub inquiries: Vec<Inquiry>,
     /// Whether it is among the connections with bytes to write.
     queued: bool,
 }
@@ -83,6 +85,7 @@ impl Switches {
             custody: Custody::default(),
             load: None,
             packet_ins: 0,
+            inquiries: Vec::new(),
             queued: false,
         }));
         self.session(id);

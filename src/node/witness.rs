@@ -112,7 +112,7 @@ impl Node {
             held: holdings.held.len() as u32,
             reached: holdings.reached.len() as u32,
         };
-        let frame = encode_heartbeat(&heartbeat, &self.key);
+        let frame = encode_heartbeat(&heartbeat, self.cluster.key());
         let to_controllers = ActionsBuf::new().output(PortNo::CONTROLLER);
         let message = Message::PacketOut(PacketOut::new(to_controllers.view(), &frame));
         for &id in connections {
@@ -139,7 +139,7 @@ impl Node {
         };
         // One that this fleet did not sign still shows that the switch has a live master.
         let mut occupant = Occupant::unknown(now + self.heartbeat_hold());
-        if let Some(heartbeat) = decode_heartbeat(&frame, &self.key) {
+        if let Some(heartbeat) = decode_heartbeat(&frame, self.cluster.key()) {
             let standing = Standing::from(heartbeat.standing.unwrap_or_default());
             let hold = Duration::from_micros(heartbeat.hold_us.into());
             if hold.is_zero() {

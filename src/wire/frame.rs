@@ -5,9 +5,13 @@ use std::str::FromStr;
 
 use pnet::packet::ethernet::{EtherTypes, EthernetPacket};
 
+use super::text::as_text;
+
 /// An Ethernet address.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Mac(pub [u8; 6]);
+
+as_text!(Mac, "02:00:00:00:00:01");
 
 impl Mac {
     pub const BROADCAST: Self = Self([0xff; 6]);

@@ -4,4 +4,5 @@ pub mod beacon;
 pub mod frame;
 pub mod openflow;
 pub mod peer;
+pub(crate) mod text;
 pub mod vrrp;

@@ -28,6 +28,7 @@ pub enum Purpose {
     Heartbeat = 2,
     Probe = 3,
     Password = 4,
+    Fingerprint = 5,
 }
 
 /// Why signed bytes were refused.
@@ -42,23 +43,56 @@ pub enum OpenError {
 
 /// The fleet's shared secret. A fleet on loopback may use the empty one.
 #[derive(Clone)]
-pub struct Key(Hmac<Sha256>);
+pub struct Key {
+    signing: Hmac<Sha256>,
+    /// Those that pass too, while the fleet changes keys.
+    others: Vec<Hmac<Sha256>>,
+}
 
 impl Key {
     pub fn new(secret: &[u8]) -> Self {
-        Self(Hmac::new_from_slice(secret).expect("HMAC takes a key of any length"))
+        let signing = Hmac::new_from_slice(secret).expect("HMAC takes a key of any length");
+        Self {
+            signing,
+            others: Vec::new(),
+        }
+    }
+
+    /// A key that signs as this one does, and passes what either passes.
+    pub fn accepting(&self, other: &Self) -> Self {
+        let all = self
+            .others
+            .iter()
+            .chain([&other.signing])
+            .chain(&other.others);
+        Self {
+            signing: self.signing.clone(),
+            others: all.cloned().collect(),
+        }
+    }
+
+    /// Tells whether two nodes sign alike, and gives no more away than any message does.
+    pub fn fingerprint(&self) -> u64 {
+        u128::from_be_bytes(self.sign(Purpose::Fingerprint, &[])) as u64
     }
 
     pub fn sign(&self, purpose: Purpose, bytes: &[u8]) -> [u8; TAG_LEN] {
-        let digest = self.digest(purpose, bytes).finalize().into_bytes();
+        let digest = digest(&self.signing, purpose, bytes)
+            .finalize()
+            .into_bytes();
         std::array::from_fn(|index| digest[index])
     }
 
     /// The bytes before the tag, if the tag is right.
     pub fn verify<'a>(&self, purpose: Purpose, signed: &'a [u8]) -> Option<&'a [u8]> {
         let (bytes, tag) = signed.split_last_chunk::<TAG_LEN>()?;
-        let verdict = self.digest(purpose, bytes).verify_truncated_left(tag);
-        verdict.is_ok().then_some(bytes)
+        let mut keys = [&self.signing].into_iter().chain(&self.others);
+        keys.any(|it| {
+            digest(it, purpose, bytes)
+                .verify_truncated_left(tag)
+                .is_ok()
+        })
+        .then_some(bytes)
     }
 
     pub fn seal(&self, purpose: Purpose, message: &impl Message) -> Vec<u8> {
@@ -76,13 +110,12 @@ impl Key {
         let bytes = self.verify(purpose, signed).ok_or(OpenError::Signature)?;
         Ok(M::decode(bytes)?)
     }
+}
 
-    fn digest(&self, purpose: Purpose, bytes: &[u8]) -> Hmac<Sha256> {
-        self.0
-            .clone()
-            .chain_update([purpose as u8])
-            .chain_update(bytes)
-    }
+fn digest(key: &Hmac<Sha256>, purpose: Purpose, bytes: &[u8]) -> Hmac<Sha256> {
+    key.clone()
+        .chain_update([purpose as u8])
+        .chain_update(bytes)
 }
 
 impl fmt::Debug for Key {

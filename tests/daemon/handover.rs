@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::process::{Command, Output};
 
-use greylag::daemon::client;
+use greylag::daemon::client::Client;
 use greylag::election::NodeId;
 use greylag::lab::drill::process::{Port, Process};
 use greylag::node::Status;
@@ -76,11 +76,13 @@ impl Pair {
     }
 
     fn wait_for_domain(&self, master: u16, members: &[u16]) {
-        let agrees = |status: Status<f64>| {
+        let agrees = |status: Status| {
             (status.master, status.members.len()) == (Some(NodeId(master)), members.len())
         };
         wait_for(&format!("node {master} to lead {members:?}"), || {
-            let mut statuses = members.iter().map(|&id| client::status(self.http(id)));
+            let mut statuses = members
+                .iter()
+                .map(|&id| Client::from(self.http(id)).status());
             statuses.all(|it| it.is_ok_and(agrees)).then_some(())
         });
     }
@@ -126,7 +128,7 @@ fn an_unknown_or_unwilling_node_is_refused() {
             (None, "no other node of this domain can be master"),
         ] {
             assert_fails(handover(http, to.map(NodeId)), reason);
-            assert_eq!(client::status(http).unwrap().master, Some(NodeId(2)));
+            assert_eq!(Client::from(http).status().unwrap().master, Some(NodeId(2)));
         }
     }
 }

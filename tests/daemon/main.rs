@@ -3,10 +3,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod folder;
 mod nodes;
 mod raw;
 mod switches;
+mod web;
 
+mod access;
+mod api;
 mod duplicate_dpid;
 mod first_packet;
 mod generations;
@@ -14,7 +18,9 @@ mod handover;
 mod huge_frames;
 mod metrics;
 mod ovs_ofctl;
+mod reload;
 mod restart;
+mod rules;
 mod several_controllers;
 mod start_errors;
 mod state_dir;

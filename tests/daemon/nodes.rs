@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use greylag::daemon::client;
+use greylag::daemon::client::Client;
 use greylag::election::NodeId;
 use greylag::lab::drill::fleet::{self, Member};
 use greylag::lab::drill::process::{Port, Process};
@@ -43,7 +43,9 @@ impl Single {
     }
 
     pub fn ready(self) -> Self {
-        wait_for("the node to start", || client::status(self.http()).ok());
+        wait_for("the node to start", || {
+            Client::from(self.http()).status().ok()
+        });
         self
     }
 
@@ -55,11 +57,11 @@ impl Single {
         self.http.address
     }
 
-    pub fn status(&self) -> Status<f64> {
-        client::status(self.http()).unwrap()
+    pub fn status(&self) -> Status {
+        Client::from(self.http()).status().unwrap()
     }
 
-    pub fn wait_until(&self, what: &str, test: impl Fn(&Status<f64>) -> bool) -> Status<f64> {
+    pub fn wait_until(&self, what: &str, test: impl Fn(&Status) -> bool) -> Status {
         wait_for(what, || Some(self.status()).filter(&test))
     }
 
@@ -106,7 +108,7 @@ pub fn refusal(mut process: Process) -> String {
 pub struct Fleet(pub Vec<Member>);
 
 impl Fleet {
-    pub fn serve(nodes: u16, switches: &Switches) -> Self {
+    pub fn start(nodes: u16) -> Self {
         let ids = || (1..=nodes).map(NodeId);
         let mesh = ids().map(|id| (id, ids().filter(|&other| other != id).collect()));
         let members = fleet::start(
@@ -115,7 +117,11 @@ impl Fleet {
             Some(ECHO_INTERVAL),
             None,
         );
-        let fleet = Self(members.unwrap());
+        Self(members.unwrap())
+    }
+
+    pub fn serve(nodes: u16, switches: &Switches) -> Self {
+        let fleet = Self::start(nodes);
         for member in &fleet.0 {
             switches.driver.attach(member.openflow());
         }
@@ -130,7 +136,7 @@ impl Fleet {
             let statuses: Option<Vec<_>> = self.0.iter().map(Member::status).collect();
             let statuses = statuses?;
             let master = statuses[0].master?;
-            let is_settled = |status: &Status<f64>| {
+            let is_settled = |status: &Status| {
                 let role = if status.node == master {
                     "master"
                 } else {

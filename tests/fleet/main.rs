@@ -6,6 +6,8 @@ mod failover;
 mod forwarding;
 mod mesh;
 mod placement;
+mod reload;
+mod rules;
 mod schedules;
 mod sharing;
 

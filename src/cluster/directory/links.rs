@@ -60,10 +60,7 @@ impl Directory {
     /// The reachable nodes that `keep` accepts, in the election's units. The switch of a node that
     /// is `gone` counts as another's, however long its links take to go.
     pub fn graph(&self, gone: Option<NodeId>, mut keep: impl FnMut(NodeId) -> bool) -> Graph {
-        let mut loads = BTreeMap::<_, f64>::new();
-        for (dpid, id) in self.homes_without(gone) {
-            *loads.entry(id).or_default() += self.switch_load(dpid);
-        }
+        let loads = self.node_loads(gone);
         let mut graph = Graph::new();
         let ids: Vec<_> = self.reachable().filter(|&id| keep(id)).collect();
         for &id in &ids {

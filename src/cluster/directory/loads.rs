@@ -20,7 +20,7 @@ impl Directory {
 
     /// The home of each switch that has a load. One with no live node of its own is shared out
     /// among those that reach it, so that its load can be moved too.
-    pub(super) fn homes_without(&self, gone: Option<NodeId>) -> BTreeMap<Dpid, NodeId> {
+    fn homes_without(&self, gone: Option<NodeId>) -> BTreeMap<Dpid, NodeId> {
         let live = self.reachable().filter(|&id| Some(id) != gone);
         let live: BTreeMap<_, _> = live
             .filter_map(|id| Some((id, self.profile(id)?)))
@@ -47,6 +47,15 @@ impl Directory {
             Some((dpid, able[turn as usize]))
         };
         self.loads.keys().filter_map(home).collect()
+    }
+
+    /// l(v) of each node that has any, were one of them `gone`.
+    pub fn node_loads(&self, gone: Option<NodeId>) -> BTreeMap<NodeId, f64> {
+        let mut loads = BTreeMap::new();
+        for (dpid, id) in self.homes_without(gone) {
+            *loads.entry(id).or_default() += self.switch_load(dpid);
+        }
+        loads
     }
 
     /// l(v) of a switch, in PACKET_INs a second.

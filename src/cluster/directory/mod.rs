@@ -26,6 +26,9 @@ pub mod kind {
     pub const NODE: u8 = b'n';
     pub const LOAD: u8 = b'l';
     pub const APP: u8 = b'a';
+    pub const RULE: u8 = b'r';
+    pub const VITALS: u8 = b'v';
+    pub const SUCCESSION: u8 = b'f';
 }
 
 pub fn key(kind: u8, rest: &[u8]) -> Vec<u8> {
@@ -86,13 +89,49 @@ impl Directory {
         self.id
     }
 
-    fn enrol(&mut self, id: NodeId, peer: Peer) {
-        let former = self.fleet.get(&id).and_then(|it| it.switch);
+    /// Takes the nodes of a changed fleet file, and yields those that it no longer lists.
+    pub fn relist(&mut self, fleet: &BTreeMap<NodeId, Peer>) -> Vec<NodeId> {
+        let before = std::mem::replace(&mut self.listed, fleet.keys().copied().collect());
+        let removed: Vec<_> = before.difference(&self.listed).copied().collect();
+        removed.iter().for_each(|&id| self.forget(id));
+        for (&id, peer) in fleet {
+            self.enrol(id, peer.clone());
+        }
+        self.homes.take();
+        self.revision += 1;
+        removed
+    }
+
+    fn forget(&mut self, id: NodeId) {
+        if self.profiles.contains_key(&id) {
+            let peer = self.fleet[&id].clone();
+            self.set_profile(
+                id,
+                Profile {
+                    peer,
+                    ..Profile::default()
+                },
+                0,
+            );
+            self.profiles.remove(&id);
+        }
+        if !self.listed.contains(&id) {
+            self.disenrol(id);
+        }
+    }
+
+    fn disenrol(&mut self, id: NodeId) {
+        let former = self.fleet.remove(&id).and_then(|it| it.switch);
         if let Some(dpid) = former.filter(|&it| self.owner(it) == Some(id)) {
             self.owners.remove(&dpid);
             self.dialable.remove(&dpid);
+            self.dialable_now.take();
         }
         self.stations.remove(&id);
+    }
+
+    fn enrol(&mut self, id: NodeId, peer: Peer) {
+        self.disenrol(id);
         self.stations.extend(peer.is_station.then_some(id));
         self.fleet.insert(id, peer);
         self.give_switch_to(id);
@@ -135,8 +174,10 @@ impl Directory {
             (&kind::NODE, id) => {
                 let id = NodeId(u16::from_be_bytes(id.try_into().ok()?));
                 // This node knows itself better than a record from an earlier run does.
-                if id != self.id {
-                    self.set_profile(id, Profile::decode(value?)?, record.clock);
+                match value {
+                    _ if id == self.id => {}
+                    Some(value) => self.set_profile(id, Profile::decode(value)?, record.clock),
+                    None => self.forget(id),
                 }
             }
             (&kind::LOAD, dpid) => {

@@ -88,7 +88,7 @@ pub struct Received {
 pub struct Neighbours {
     id: NodeId,
     boot: u64,
-    key: Key,
+    pub key: Key,
     timing: Timing,
     born: Instant,
     /// In a mesh, when the next hail is due.
@@ -120,6 +120,21 @@ impl Neighbours {
             outbox: VecDeque::new(),
             undelivered: Vec::new(),
         }
+    }
+
+    /// Takes the neighbours and the timing of a changed fleet file.
+    pub fn relist(&mut self, now: Instant, settings: &Settings) {
+        self.timing = settings.timing;
+        self.links
+            .retain(|id, link| link.is_hailed() != settings.neighbours.contains(id));
+        for &id in &settings.neighbours {
+            self.links
+                .entry(id)
+                .or_insert_with(|| Link::new(now, self.timing).counting_from(self.stamp));
+        }
+        self.links
+            .values_mut()
+            .for_each(|link| link.set_timing(self.timing));
     }
 
     pub fn link(&self, id: NodeId) -> Option<&Link> {

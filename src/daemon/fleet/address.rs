@@ -46,12 +46,26 @@ pub(super) fn resolve_reachable(text: &str) -> Result<SocketAddr, String> {
     Ok(address)
 }
 
-/// Reads `tcp:HOST:PORT`, the way Open vSwitch writes a target.
-pub(super) fn resolve_dial(text: &str) -> Result<SocketAddr, String> {
-    match text.strip_prefix("tcp:") {
-        Some(address) if address.contains(':') => resolve_reachable(address),
-        _ => Err(format!("expected \"tcp:HOST:PORT\", not {text:?}")),
+/// Reads `tcp:HOST:PORT` or `ssl:HOST:PORT`, the way Open vSwitch writes a target. True for the latter.
+pub(super) fn resolve_dial(text: &str) -> Result<(SocketAddr, bool), String> {
+    match text.split_once(':') {
+        Some((scheme @ ("tcp" | "ssl"), address)) if address.contains(':') => {
+            Ok((resolve_reachable(address)?, scheme == "ssl"))
+        }
+        _ => Err(format!(
+            "expected \"tcp:HOST:PORT\" or \"ssl:HOST:PORT\", not {text:?}"
+        )),
     }
+}
+
+/// Reads an address to listen at, which may begin with either of two schemes. True for the second.
+pub(super) fn resolve_listener(
+    text: &str,
+    schemes: [&str; 2],
+) -> Result<(SocketAddr, bool), String> {
+    let [plain, secure] = schemes.map(|it| text.strip_prefix(it).filter(|rest| rest.contains(':')));
+    let address = secure.or(plain).map_or(text, |it| it.trim_end_matches('/'));
+    Ok((resolve(address)?, secure.is_some()))
 }
 
 /// An address that something listens on, on the machine that has the address `machine`.

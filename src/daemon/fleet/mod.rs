@@ -1,11 +1,14 @@
 //! The fleet file, which every node shares. `docs/configuration.md` is its reference.
 
 mod address;
-mod key;
+
 mod mesh;
 mod parse;
+mod rules;
+mod secret;
 mod section;
 mod station;
+mod tls;
 mod warning;
 
 use std::fs::File;
@@ -14,12 +17,14 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use key::Key;
+pub use secret::{HOW_TO_MAKE, Secret};
 pub use station::{Check, Database, StationConfig};
 pub use warning::Warning;
 
+use super::tls::Tls;
 use crate::election::{Election, NodeId};
-use crate::node::{Lead, Timing};
+use crate::forwarding::Rules;
+use crate::node::{Lead, Timing, Website};
 use crate::wire::openflow::Dpid;
 
 pub const DEFAULT_ECHO_INTERVAL: Duration = Timing::DEFAULT.echo_interval;
@@ -27,14 +32,19 @@ pub const DEFAULT_ECHO_MISSES: u32 = Timing::DEFAULT.echo_misses;
 
 const LARGEST_FILE: u64 = 1 << 20;
 
-/// A fleet file, checked, with its host names resolved and its key read.
-#[derive(Clone, Debug, PartialEq)]
+/// A fleet file, checked, with its host names resolved and the files that it names read.
+#[derive(Clone, Debug)]
 pub struct Fleet {
+    pub path: PathBuf,
     pub election: Election,
     pub echo_interval: Duration,
     pub echo_misses: u32,
     /// Absent only if every peer address is loopback.
-    pub key: Option<Key>,
+    pub key: Option<Secret>,
+    /// Absent only if every HTTP address is loopback.
+    pub token: Option<Secret>,
+    pub tls: Tls,
+    pub rules: Rules,
     /// In order of id, and never empty.
     pub nodes: Vec<NodeConfig>,
 }
@@ -53,6 +63,7 @@ pub struct NodeConfig {
     pub listed_neighbours: Option<Vec<NodeId>>,
     /// Where the node's own switch listens.
     pub dial: Option<SocketAddr>,
+    pub tls: TlsUse,
     pub lead: Lead,
     /// Where it finds neighbours by itself.
     pub interfaces: Vec<String>,
@@ -61,6 +72,14 @@ pub struct NodeConfig {
     /// Whether it installs routes to the other nodes of its mesh.
     pub routes: bool,
     pub station: Option<StationConfig>,
+}
+
+/// Which of a node's addresses are for TLS.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TlsUse {
+    pub openflow: bool,
+    pub dial: bool,
+    pub http: bool,
 }
 
 /// C(v): how many PACKET_INs a node's controller can answer.
@@ -110,7 +129,7 @@ impl Fleet {
             offset: error.valid_up_to(),
             message: "this is not UTF-8 text; save the file as UTF-8".to_owned(),
         })?;
-        parse::fleet(text, path.parent().unwrap_or(path))
+        parse::fleet(text, path)
     }
 
     pub fn node(&self, id: NodeId) -> Option<&NodeConfig> {
@@ -132,7 +151,25 @@ impl Fleet {
     }
 }
 
+/// Where others reach what listens at `address`, on the machine that has the address `machine`.
+pub fn reachable(address: SocketAddr, machine: std::net::IpAddr) -> SocketAddr {
+    match address.ip().is_unspecified() {
+        true => (machine, address.port()).into(),
+        false => address,
+    }
+}
+
 impl NodeConfig {
+    pub fn reachable(&self, address: SocketAddr) -> SocketAddr {
+        reachable(address, self.peer.ip())
+    }
+
+    pub fn website(&self) -> Option<Website> {
+        Some(Website {
+            address: self.reachable(self.http?),
+            is_tls: self.tls.http,
+        })
+    }
     fn is_neighbour_of(&self, other: &Self) -> bool {
         let neither_lists = self.listed_neighbours.is_none() && other.listed_neighbours.is_none();
         self.id != other.id
@@ -159,7 +196,7 @@ impl NodeConfig {
 }
 
 /// Counts what it reads rather than ask for the size, which a pipe or a device does not have.
-fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+pub(super) fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         let reason = format!("it is larger than {} KiB", limit / 1024);

@@ -10,8 +10,8 @@ use toml::de::DeTable;
 use super::address::{self, Listener};
 use super::section::{Field, Schema, Section};
 use super::{
-    Capacity, DEFAULT_ECHO_INTERVAL, DEFAULT_ECHO_MISSES, Fleet, Key, Mistake, NodeConfig, key,
-    mesh, station,
+    Capacity, DEFAULT_ECHO_INTERVAL, DEFAULT_ECHO_MISSES, Fleet, HOW_TO_MAKE, Mistake, NodeConfig,
+    Secret, TlsUse, mesh, rules, station, tls,
 };
 use crate::election::{Election, NodeId};
 use crate::node::Lead;
@@ -19,11 +19,17 @@ use crate::wire::openflow::Dpid;
 
 const TOP: Schema = Schema {
     place: "at the top level",
-    keys: &["cluster", "node"],
+    keys: &["cluster", "node", "rule", "tls"],
 };
 const CLUSTER: Schema = Schema {
     place: "under [cluster]",
-    keys: &["election", "echo_interval", "echo_misses", "key_file"],
+    keys: &[
+        "election",
+        "echo_interval",
+        "echo_misses",
+        "key_file",
+        "token_file",
+    ],
 };
 pub(super) const NODE: Schema = Schema {
     place: "under [[node]]",
@@ -48,8 +54,9 @@ const ECHO_INTERVALS: RangeInclusive<Duration> = Duration::from_millis(1)..=Dura
 const ECHO_MISSES: RangeInclusive<u16> = 1..=100;
 const CAPACITIES: RangeInclusive<f64> = 1.0..=1e9;
 
-/// `directory` is where a relative `key_file` is looked for.
-pub(super) fn fleet(text: &str, directory: &Path) -> Result<Fleet, Mistake> {
+/// The files that it names are looked for beside `path`.
+pub(super) fn fleet(text: &str, path: &Path) -> Result<Fleet, Mistake> {
+    let directory = path.parent().unwrap_or(path);
     let document = DeTable::parse(text).map_err(|error| syntax_mistake(text, &error))?;
     let top = Section {
         text,
@@ -57,22 +64,39 @@ pub(super) fn fleet(text: &str, directory: &Path) -> Result<Fleet, Mistake> {
         offset: 0,
         prefix: String::new(),
     };
-    top.check_keys(&TOP, &[&CLUSTER, &NODE])?;
+    top.check_keys(&TOP, &[&CLUSTER, &NODE, &tls::TLS, &rules::RULE])?;
 
     let cluster = top
         .get("cluster")
         .map(|field| field.table("one [cluster] table"))
         .transpose()?;
     if let Some(cluster) = &cluster {
-        cluster.check_keys(&CLUSTER, &[&NODE])?;
+        cluster.check_keys(&CLUSTER, &[&NODE, &tls::TLS])?;
     }
     let setting = |key| cluster.as_ref()?.get(key);
     let election = setting("election").map_or(Ok(Election::default()), election)?;
     let echo_interval =
         setting("echo_interval").map_or(Ok(DEFAULT_ECHO_INTERVAL), |it| it.time(ECHO_INTERVALS))?;
     let echo_misses = setting("echo_misses").map_or(Ok(DEFAULT_ECHO_MISSES), echo_misses)?;
-    let read_key = |field: Field| field.string_with(|name| Key::read(&directory.join(name)));
-    let key = setting("key_file").map(read_key).transpose()?;
+    let secret = |key, read: fn(&Path) -> _| {
+        setting(key)
+            .map(|field| field.string_with(|name| read(&directory.join(name))))
+            .transpose()
+    };
+    let (key, token) = (
+        secret("key_file", Secret::read_key)?,
+        secret("token_file", Secret::read_token)?,
+    );
+    let tls = top
+        .get("tls")
+        .map(|it| tls::tls(&it.table("one [tls] table")?, directory))
+        .transpose()?
+        .unwrap_or_default();
+    let rules = top
+        .get("rule")
+        .map(rules::rules)
+        .transpose()?
+        .unwrap_or_default();
 
     let sections = node_sections(&top)?;
     let mut nodes = Vec::new();
@@ -86,12 +110,17 @@ pub(super) fn fleet(text: &str, directory: &Path) -> Result<Fleet, Mistake> {
         check_neighbours(node.id, section, &taken)?;
         mesh::check(node, section, &nodes)?;
         station::check_pair(node, section, &nodes, key.is_some())?;
-        if key.is_none() && !node.peer.ip().is_loopback() {
-            return Err(section.require("peer")?.mistake(format!(
-                "{} is not loopback, so [cluster] needs a key_file; {}",
-                node.peer,
-                key::HOW_TO_MAKE
-            )));
+        tls::check(node, section, &tls)?;
+        for (field, address, name, secret) in [
+            ("peer", Some(node.peer), "key_file", &key),
+            ("http", node.http, "token_file", &token),
+        ] {
+            if let Some(address) = address.filter(|it| secret.is_none() && !it.ip().is_loopback()) {
+                let what = format!(
+                    "{address} is not loopback, so [cluster] needs a {name}; {HOW_TO_MAKE}"
+                );
+                return Err(section.require(field)?.mistake(what));
+            }
         }
     }
     nodes.sort_by_key(|node| node.id);
@@ -100,7 +129,11 @@ pub(super) fn fleet(text: &str, directory: &Path) -> Result<Fleet, Mistake> {
         echo_interval,
         echo_misses,
         key,
+        token,
+        tls,
+        rules,
         nodes,
+        path: std::path::absolute(path).unwrap_or_default(),
     })
 }
 
@@ -160,7 +193,7 @@ fn node_sections<'a>(top: &'a Section<'a>) -> Result<Vec<(NodeId, Section<'a>)>,
         .map_or(Ok(Vec::new()), |field| field.elements(EXPECTED))?
     {
         let mut section = field.table(EXPECTED)?;
-        section.check_keys(&NODE, &[&CLUSTER, &station::STATION])?;
+        section.check_keys(&NODE, &[&CLUSTER, &station::STATION, &tls::TLS])?;
         let id = node_id(section.require("id")?)?;
         section.prefix = format!("node {id}: ");
         sections.push((id, section));
@@ -176,12 +209,17 @@ fn node_sections<'a>(top: &'a Section<'a>) -> Result<Vec<(NodeId, Section<'a>)>,
 }
 
 fn node(id: NodeId, section: &Section) -> Result<NodeConfig, Mistake> {
-    let optional_address = |key, read: fn(&str) -> _| {
-        section
-            .get(key)
-            .map(|field| field.string_with(read))
-            .transpose()
-    };
+    let listener =
+        |field: Field, schemes| field.string_with(|it| address::resolve_listener(it, schemes));
+    let (openflow, is_openflow_tls) = listener(section.require("openflow")?, ["tcp:", "ssl:"])?;
+    let http = section
+        .get("http")
+        .map(|it| listener(it, ["http://", "https://"]))
+        .transpose()?;
+    let dial = section
+        .get("dial")
+        .map(|it| it.string_with(address::resolve_dial))
+        .transpose()?;
     let node_ids = |field| neighbour_fields(field)?.into_iter().map(node_id).collect();
     let names = |key| section.get(key).map(mesh::interface_names).transpose();
     let interfaces = names("interfaces")?.unwrap_or_default();
@@ -195,16 +233,21 @@ fn node(id: NodeId, section: &Section) -> Result<NodeConfig, Mistake> {
         interfaces,
         routes: section.get("routes").map_or(Ok(true), Field::boolean)?,
         switch: section.get("switch").map(dpid).transpose()?,
-        openflow: section.require("openflow")?.string_with(address::resolve)?,
+        openflow,
         peer: section
             .require("peer")?
             .string_with(address::resolve_reachable)?,
-        http: optional_address("http", address::resolve)?,
+        http: http.map(|it| it.0),
         capacity: section
             .get("capacity")
             .map_or(Ok(Capacity::Auto), capacity)?,
         listed_neighbours: section.get("neighbours").map(node_ids).transpose()?,
-        dial: optional_address("dial", address::resolve_dial)?,
+        dial: dial.map(|it| it.0),
+        tls: TlsUse {
+            openflow: is_openflow_tls,
+            dial: dial.is_some_and(|it| it.1),
+            http: http.is_some_and(|it| it.1),
+        },
         lead: section.get("lead").map_or(Ok(Lead::Auto), lead)?,
     })
 }

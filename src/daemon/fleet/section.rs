@@ -82,6 +82,21 @@ fn nearest(key: &str, known: &[&'static str]) -> &'static str {
 }
 
 impl<'a> Field<'a> {
+    pub fn offset(self) -> usize {
+        self.value.span().start
+    }
+
+    /// Text, or a whole number, as `T` reads it.
+    pub fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(self) -> Result<T, Mistake> {
+        let text = self
+            .as_str()
+            .map(str::to_owned)
+            .or(self.as_f64().map(|it| it.to_string()));
+        text.ok_or_else(|| self.expected("a string in quotes, or a number"))?
+            .parse()
+            .map_err(|error| self.mistake(error))
+    }
+
     pub fn line(self) -> usize {
         line_at(self.section.text.as_bytes(), self.value.span().start)
     }

@@ -1,156 +1,235 @@
-//! The HTTP interface: metrics, status, handover and the station.
+//! The HTTP interface: the dashboard, the API and the metrics. `proto/openapi.json` is made from it.
 
+mod actions;
+mod calls;
+mod events;
+mod flows;
+mod guard;
+mod pages;
+mod rules;
+mod server;
+mod setup;
 mod station;
+mod views;
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use axum::extract::connect_info::Connected;
-use axum::extract::{ConnectInfo, FromRequestParts, State};
-use axum::http::request::Parts;
-use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
-use axum::routing::{get, post};
-use axum::serve::IncomingStream;
-use axum::{Json, Router};
-use tokio::net::TcpListener;
+pub use actions::{Handover, Reload, Reloaded};
+use anyhow::Context;
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Response};
+pub use events::EventsQuery;
+pub use flows::{FlowView, FlowsQuery};
+pub use setup::{NodeSetup, Setup};
+pub use station::{DEFAULT_HISTORY, HistoryQuery, MOST_HISTORY, Note, Switchover};
+use tokio::runtime::Runtime;
+use tokio::sync::{mpsc, watch};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{self, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+pub use views::{DEFAULT_LIMIT, HostsQuery, PathQuery, PortsQuery};
 
-use super::client::Handover;
+use self::calls::Calls;
 use super::event_loop::Handle;
-use super::metrics;
-use crate::node::{Node, Status};
+use super::reload::Reloader;
+use super::socket;
+use crate::node::Node;
+use crate::wire::peer::proto::Call;
 
-const HANDOVER_LIMIT: Duration = Duration::from_millis(2500);
+/// The longest that a change may take to be confirmed.
+const PATIENCE: Duration = Duration::from_millis(2500);
 
 #[derive(Clone)]
-pub struct Api {
-    pub node: Handle,
-    /// Its file, on a station.
-    pub journal: Option<PathBuf>,
+pub(super) struct Api {
+    node: Handle,
+    reloader: Arc<Reloader>,
+    calls: Arc<Calls>,
+    /// Why the rules cannot be saved.
+    saving_trouble: watch::Receiver<Option<String>>,
 }
 
-type Refusal = (StatusCode, String);
+/// A status code, and the cause in plain text.
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
+struct Refusal(u16, String);
 
-fn gone() -> Refusal {
-    (
-        StatusCode::SERVICE_UNAVAILABLE,
-        "the node is shutting down".to_owned(),
-    )
-}
+impl Refusal {
+    fn new(code: StatusCode, cause: impl ToString) -> Self {
+        Self(code.as_u16(), cause.to_string())
+    }
 
-/// Whether a request comes from the node's own machine.
-#[derive(Clone, Copy)]
-struct IsLocal(bool);
+    fn conflict(cause: impl ToString) -> Self {
+        Self::new(StatusCode::CONFLICT, cause)
+    }
 
-impl Connected<IncomingStream<'_, TcpListener>> for IsLocal {
-    fn connect_info(stream: IncomingStream<'_, TcpListener>) -> Self {
-        let (remote, own) = (stream.remote_addr().ip(), stream.io().local_addr());
-        Self(remote.to_canonical().is_loopback() || own.is_ok_and(|own| own.ip() == remote))
+    fn gone() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the node is shutting down")
     }
 }
 
-pub async fn serve(listener: TcpListener, api: Api) -> std::io::Result<()> {
-    let router = Router::new()
-        .route("/api/v1/status", get(status))
-        .route("/api/v1/handover", post(handover))
-        .route("/api/v1/station/history", get(station::history))
-        .route("/api/v1/station/notes", post(station::note))
-        .route("/api/v1/station/switchover", post(station::switchover))
-        .route("/metrics", get(metrics))
-        .with_state(api);
-    axum::serve(
-        listener,
-        router.into_make_service_with_connect_info::<IsLocal>(),
-    )
-    .await
-}
-
-/// A web page can reach a loopback port under a name of its own, but not under an address.
-fn is_addressed_directly(headers: &HeaderMap) -> bool {
-    let host = headers
-        .get(header::HOST)
-        .and_then(|it| Authority::try_from(it.as_bytes()).ok());
-    host.is_some_and(|it| it.host() == "localhost" || it.as_str().parse::<SocketAddr>().is_ok())
-}
-
-/// What a request must be to change anything. Its body must be JSON too, which keeps other sites' forms out.
-struct Local;
-
-impl FromRequestParts<Api> for Local {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, _: &Api) -> Result<Self, Refusal> {
-        let is_local = matches!(parts.extensions.get(), Some(ConnectInfo(IsLocal(true))));
-        let reason = "a change must be asked for on the node's own machine, by its address";
-        (is_local && is_addressed_directly(&parts.headers))
-            .then_some(Self)
-            .ok_or((StatusCode::FORBIDDEN, reason.to_owned()))
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (
+            StatusCode::from_u16(self.0).unwrap_or(StatusCode::BAD_GATEWAY),
+            self.1,
+        )
+            .into_response()
     }
 }
 
-/// `otherwise` says what is amiss if the time runs out.
-async fn wait_until(
-    node: &Handle,
-    limit: Duration,
-    otherwise: &str,
-    is_done: impl Fn(&Node) -> bool + Copy + Send + 'static,
-) -> Result<(), Refusal> {
-    let give_up = Instant::now() + limit;
-    while !node
-        .ask(move |_, node, _| is_done(node))
-        .await
-        .ok_or_else(gone)?
-    {
-        if Instant::now() >= give_up {
-            return Err((
-                StatusCode::GATEWAY_TIMEOUT,
-                format!("{otherwise} after {limit:?}"),
-            ));
+impl Api {
+    pub fn new(
+        node: Handle,
+        reloader: Arc<Reloader>,
+        saving_trouble: watch::Receiver<Option<String>>,
+    ) -> Self {
+        Self {
+            node,
+            reloader,
+            calls: Arc::default(),
+            saving_trouble,
         }
-        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(Instant, &mut Node) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.node
+            .ask(|now, node, _| job(now, node))
+            .await
+            .ok_or_else(Refusal::gone)
+    }
+
+    /// Asks until there is an answer. `otherwise` says what is amiss if the time runs out.
+    async fn wait_for<T: Send + 'static>(
+        &self,
+        limit: Duration,
+        otherwise: &str,
+        answer: impl Fn(&mut Node) -> Option<T> + Clone + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let give_up = Instant::now() + limit;
+        loop {
+            let answer = answer.clone();
+            match self.ask(move |_, node| answer(node)).await? {
+                Some(answer) => return Ok(answer),
+                None if Instant::now() < give_up => {
+                    tokio::time::sleep(Duration::from_millis(1)).await
+                }
+                None => {
+                    return Err(Refusal::new(
+                        StatusCode::GATEWAY_TIMEOUT,
+                        format!("{otherwise} after {limit:?}"),
+                    ));
+                }
+            }
+        }
+    }
+
+    async fn wait_until(
+        &self,
+        otherwise: &str,
+        is_done: impl Fn(&Node) -> bool + Clone + Send + 'static,
+    ) -> Result<(), Refusal> {
+        self.wait_for(PATIENCE, otherwise, move |node| is_done(node).then_some(()))
+            .await
+    }
+}
+
+fn guarded_routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::new()
+        .routes(routes!(views::status))
+        .routes(routes!(views::overview))
+        .routes(routes!(views::nodes))
+        .routes(routes!(views::switches))
+        .routes(routes!(views::ports))
+        .routes(routes!(views::links))
+        .routes(routes!(views::hosts))
+        .routes(routes!(views::path))
+        .routes(routes!(views::failovers))
+        .routes(routes!(views::stations))
+        .routes(routes!(views::metrics))
+        .routes(routes!(setup::config))
+        .routes(routes!(flows::flows))
+        .routes(routes!(events::events))
+        .routes(routes!(rules::rules))
+        .routes(routes!(rules::rule, rules::set_rule, rules::remove_rule))
+        .routes(routes!(actions::handover))
+        .routes(routes!(actions::reload))
+        .routes(routes!(station::history))
+        .routes(routes!(station::note))
+        .routes(routes!(station::switchover))
+}
+
+fn open_routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::new()
+        .routes(routes!(pages::health))
+        .routes(routes!(pages::readiness))
+        .routes(routes!(pages::description))
+}
+
+/// What `proto/openapi.json` holds.
+pub fn description() -> OpenApi {
+    let mut api = guarded_routes().into_openapi();
+    let text =
+        openapi::ContentBuilder::new().schema(Some(<String as utoipa::PartialSchema>::schema()));
+    let refusal = openapi::ResponseBuilder::new()
+        .description("Why not, in a line of text")
+        .content("text/plain", text.build())
+        .build();
+    for path in api.paths.paths.values_mut() {
+        for operation in [
+            &mut path.get,
+            &mut path.put,
+            &mut path.post,
+            &mut path.delete,
+        ]
+        .into_iter()
+        .flatten()
+        {
+            operation.tags = None;
+            operation
+                .responses
+                .responses
+                .insert("default".to_owned(), refusal.clone().into());
+            // None on loopback.
+            operation.security = Some(vec![
+                SecurityRequirement::default(),
+                SecurityRequirement::new("token", [""; 0]),
+            ]);
+        }
+    }
+    api.merge(open_routes().into_openapi());
+    api.info = openapi::Info::new("Greylag", env!("CARGO_PKG_VERSION"));
+    let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    api.components
+        .get_or_insert_default()
+        .add_security_scheme("token", token);
+    api
+}
+
+/// Answers other nodes' calls, and serves HTTP if the plan has an address for it.
+pub(super) fn start(
+    side: &Runtime,
+    api: Api,
+    calls: mpsc::UnboundedReceiver<Call>,
+) -> anyhow::Result<()> {
+    side.spawn(api.clone().take_calls(calls));
+    let plan = api.reloader.plan();
+    if let Some(address) = plan.http {
+        let listener = socket::listen(address, plan.is_vip(address));
+        let listener = listener.with_context(|| format!("cannot listen for HTTP on {address}"))?;
+        let guarded = guarded_routes().layer(from_fn_with_state(api.clone(), guard::admit));
+        let router = axum::Router::from(guarded.merge(open_routes())).fallback(pages::dashboard);
+        let _context = side.enter();
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        side.spawn(server::serve(
+            listener,
+            router.with_state(api.clone()),
+            api.reloader,
+        ));
     }
     Ok(())
-}
-
-/// Answers once the heir has the switches.
-async fn handover(
-    State(Api { node, .. }): State<Api>,
-    _: Local,
-    Json(Handover { to }): Json<Handover>,
-) -> Result<Json<Handover>, Refusal> {
-    let heir = node
-        .ask(move |now, node, _| node.hand_over(now, to))
-        .await
-        .ok_or_else(gone)?;
-    let heir = heir.map_err(|error| (StatusCode::CONFLICT, error.to_string()))?;
-    let is_done = move |node: &Node| node.master() == Some(heir) && node.is_settled();
-    wait_until(
-        &node,
-        HANDOVER_LIMIT,
-        &format!("node {heir} has not taken over"),
-        is_done,
-    )
-    .await?;
-    Ok(Json(Handover { to: Some(heir) }))
-}
-
-async fn status(State(Api { node, .. }): State<Api>) -> Result<Json<Status<f64>>, Refusal> {
-    let status = node
-        .ask(|_, node, _| node.status())
-        .await
-        .ok_or_else(gone)?;
-    let (now, unix) = (Instant::now(), SystemTime::now().duration_since(UNIX_EPOCH));
-    let unix = unix.unwrap_or_default();
-    Ok(Json(status.map_times(|at| {
-        unix.saturating_sub(now - at).as_secs_f64()
-    })))
-}
-
-async fn metrics(State(Api { node, .. }): State<Api>) -> Result<impl IntoResponse, Refusal> {
-    let snapshot = node.ask(|_, node, histograms| (node.status(), histograms.clone()));
-    let (status, histograms) = snapshot.await.ok_or_else(gone)?;
-    let text = metrics::render(&status, &histograms);
-    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }

@@ -36,7 +36,7 @@ use crate::wire::peer::proto::station_message::Content;
 use crate::wire::vrrp::Advert;
 
 /// A machine's station table, with what its partner's says of where to find it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct StationPlan {
     pub config: StationConfig,
     pub partner: Option<(IpAddr, StationConfig)>,
@@ -130,6 +130,20 @@ pub fn open(
         inputs: journal.1,
     };
     Ok((settings, controls, parts))
+}
+
+/// The databases' passwords come from the fleet's key, and must outlast a change of it: their users
+/// have them, and the two machines are not restarted together.
+pub fn keep_passwords(plan: &StationPlan, old: &Key, folder: &Path) -> anyhow::Result<()> {
+    let databases = [
+        (postgres::NAME, &plan.config.postgres),
+        (redis::NAME, &plan.config.redis),
+    ];
+    for (name, _) in databases.iter().filter(|(_, it)| it.is_some()) {
+        let password = server::password(name, old, folder)?;
+        super::state::replace(&server::password_file(name, folder), password.as_bytes())?;
+    }
+    Ok(())
 }
 
 impl Parts {

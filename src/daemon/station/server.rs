@@ -147,6 +147,32 @@ pub struct Kind {
     pub stop_signal: Signal,
 }
 
+pub fn password_file(name: &str, state_dir: &Path) -> PathBuf {
+    state_dir.join(format!("{name}.password"))
+}
+
+pub fn password(name: &str, key: &Key, state_dir: &Path) -> anyhow::Result<String> {
+    let path = password_file(name, state_dir);
+    match std::fs::read_to_string(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            Ok(hex::encode(key.sign(Purpose::Password, name.as_bytes())))
+        }
+        kept => {
+            let kept = kept
+                .with_context(|| format!("cannot read {}", path.display()))?
+                .trim()
+                .to_owned();
+            let is_plain = !kept.is_empty() && kept.bytes().all(|it| it.is_ascii_alphanumeric());
+            anyhow::ensure!(
+                is_plain,
+                "{} must hold only letters and digits",
+                path.display()
+            );
+            Ok(kept)
+        }
+    }
+}
+
 impl Home {
     /// `None` if the station has no such server.
     pub fn open(
@@ -187,7 +213,7 @@ impl Home {
             folder: std::path::absolute(state_dir.join(name))?,
             port: config.port,
             partner,
-            password: hex::encode(key.sign(Purpose::Password, name.as_bytes())),
+            password: password(name, key, state_dir)?,
             bin_dir: std::path::absolute(bin_dir)?,
             owner: owner.transpose()?,
             stop_signal: kind.stop_signal,

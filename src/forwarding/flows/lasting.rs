@@ -2,7 +2,7 @@
 
 use pnet::packet::ethernet::EtherTypes;
 
-use super::{GUARD_TABLE, Inlet, Kind, Label, PATH_PRIORITY, PATH_TABLE, deletion};
+use super::{GUARD_TABLE, Inlet, Kind, Label, PATH_PRIORITY, PATH_TABLE, RULE_TABLE, deletion};
 use crate::forwarding::app::Context;
 use crate::wire::beacon::BEACON_GROUP;
 use crate::wire::frame::Vlan;
@@ -57,7 +57,7 @@ pub fn install_radio_flow(cx: &mut dyn Context, inlet: Inlet) {
             mask: u64::MAX,
         };
         let untagged = instructions.apply(ActionsBuf::new().pop_vlan().view());
-        instructions = untagged.instruction(remember).goto_table(PATH_TABLE);
+        instructions = untagged.instruction(remember).goto_table(RULE_TABLE);
     } else {
         // A switch that reads only one tag would take a host's VLAN, under a label, for none.
         for tag in [EtherTypes::Vlan, EtherTypes::PBridge] {
@@ -94,7 +94,7 @@ pub fn install_base(cx: &mut dyn Context, dpid: Dpid) {
     let (any, probes) = (MatchBuf::new(), MatchBuf::new().eth_dst(BEACON_GROUP));
     let ask = ask_controller();
     let refuse = ask.clone().instruction(Instruction::ClearActions);
-    let look_further = InstructionsBuf::new().goto_table(PATH_TABLE);
+    let go_to = |table| InstructionsBuf::new().goto_table(table);
     let mut install = |table, priority, fields: &_, instructions: &_| {
         install_lasting(
             cx,
@@ -106,6 +106,7 @@ pub fn install_base(cx: &mut dyn Context, dpid: Dpid) {
     };
     install(GUARD_TABLE, 0, &any, &refuse);
     install(PATH_TABLE, 0, &any, &ask);
-    install(0, 0, &any, &look_further);
+    install(RULE_TABLE, 0, &any, &go_to(PATH_TABLE));
+    install(0, 0, &any, &go_to(RULE_TABLE));
     install(0, u16::MAX, &probes, &ask);
 }

@@ -20,18 +20,24 @@ use crate::wire::openflow::{
 };
 
 /// High numbers, which other people's pipelines are unlikely to use.
-const PATH_TABLE: u8 = 200;
+pub const RULE_TABLE: u8 = 199;
+pub const PATH_TABLE: u8 = 200;
 const GUARD_TABLE: u8 = 201;
 const PATH_PRIORITY: u16 = 10;
 
 /// A flow whose cookie does not start with this is someone else's, and is left alone.
 const OWN: u64 = u64::from_be_bytes(*b"glag\0\0\0\0");
-const KIND_MASK: u64 = !0 << 24;
+pub const KIND_MASK: u64 = !0 << 24;
 /// A frame's metadata holds the label that it came with, and below that the inlet that its flow names.
 const CAME_WITH: u32 = 48;
 const NAMED_LABEL: u32 = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What one of Greylag's own flows is for.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[schema(as = FlowKind)]
 pub enum Kind {
     Base = 0,
     Guard = 1,
@@ -39,10 +45,11 @@ pub enum Kind {
     Path = 2,
     Radio = 3,
     Grace = 4,
+    Rule = 5,
 }
 
 impl Kind {
-    const fn cookie(self) -> u64 {
+    pub(super) const fn cookie(self) -> u64 {
         OWN | (self as u64) << 24
     }
 
@@ -53,6 +60,7 @@ impl Kind {
             Self::Radio,
             Self::Guard,
             Self::Grace,
+            Self::Rule,
         ];
         kinds
             .into_iter()

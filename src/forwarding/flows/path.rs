@@ -85,26 +85,24 @@ impl PathFlow {
             true => PortNo::IN_PORT,
             false => out,
         }));
-        let (table, priority, fields, instructions) = if self.to_link {
+        let (priority, fields, instructions);
+        if self.to_link {
             let name = Instruction::WriteMetadata {
                 value: self.ingress.name(),
                 mask: !(!0 << CAME_WITH),
             };
             let written = InstructionsBuf::new().write(actions.view());
-            let guarded = written.instruction(name).goto_table(GUARD_TABLE);
-            (PATH_TABLE, PATH_PRIORITY, MatchBuf::new(), guarded)
+            instructions = written.instruction(name).goto_table(GUARD_TABLE);
+            (priority, fields) = (PATH_PRIORITY, between(MatchBuf::new(), self.hosts));
         } else {
-            // A frame from a radio leaves table 0 as soon as its label is off.
-            let (table, priority) = match self.ingress.label {
-                Label::NONE => (0, PATH_PRIORITY),
-                _ => (PATH_TABLE, PATH_PRIORITY + 1),
-            };
-            let applied = InstructionsBuf::new().apply(actions.view());
-            (table, priority, self.ingress.fields(), applied)
-        };
-        let fields = between(fields, self.hosts);
+            instructions = InstructionsBuf::new().apply(actions.view());
+            (priority, fields) = (
+                PATH_PRIORITY + 1,
+                between(self.ingress.fields(), self.hosts),
+            );
+        }
         let flow = FlowMod {
-            table,
+            table: PATH_TABLE,
             cookie: Kind::Path.cookie()
                 | (FROM_LINK * u64::from(self.from_link))
                 | (TO_LINK * u64::from(self.to_link))

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::process::{Port, Process};
 use super::relay::Relays;
-use crate::daemon::client;
+use crate::daemon::client::Client;
 use crate::election::NodeId;
 use crate::node::Status;
 
@@ -96,8 +96,8 @@ impl Member {
         self.ports.http.address
     }
 
-    pub fn status(&self) -> Option<Status<f64>> {
-        client::status(self.http()).ok()
+    pub fn status(&self) -> Option<Status> {
+        Client::from(self.http()).status().ok()
     }
 
     /// Starts the node again, with a new log. The old process must have ended.

@@ -1,6 +1,7 @@
 //! The drill: real controller processes, emulated switches, traffic, and a master that breaks.
 
 pub mod fleet;
+mod keep;
 pub mod layout;
 pub mod ledger;
 pub mod process;
@@ -69,6 +70,12 @@ pub enum Step {
     Sending(NodeId),
     Breaking(NodeId),
     Returning(NodeId),
+    /// A node that is being kept up has started.
+    Up {
+        node: NodeId,
+        process: u32,
+        http: std::net::SocketAddr,
+    },
 }
 
 /// When the master was broken, by this process's clock and by the one that nodes report in.
@@ -88,8 +95,8 @@ struct Course {
 }
 
 impl Drill {
-    /// An error means that there was no drill. A broken promise is in the report.
-    pub fn run(&self, mut tell: impl FnMut(Step)) -> anyhow::Result<Report> {
+    /// Yields a whole fleet, and its master.
+    fn raise(&self, mut tell: impl FnMut(Step)) -> anyhow::Result<(Stage, NodeId)> {
         let layout = Layout::of(&self.topology)?;
         let (nodes, switches, links) = (layout.mesh.len(), layout.switches, layout.links);
         tell(Step::Starting {
@@ -103,6 +110,15 @@ impl Drill {
             anyhow!("the fleet did not come up: {error:#}\n{logs}")
         })?;
         tell(Step::Sending(master));
+        Ok((stage, master))
+    }
+    /// An error means that there was no drill. A broken promise is in the report.
+    pub fn run(&self, mut tell: impl FnMut(Step)) -> anyhow::Result<Report> {
+        let (mut stage, master) = self.raise(&mut tell)?;
+        let Layout {
+            switches, links, ..
+        } = stage.field.layout;
+        let nodes = stage.members.len();
         let course = stage.with_traffic(|stage| self.play(stage, master, tell))?;
         thread::sleep(DRAIN);
 

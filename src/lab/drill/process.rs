@@ -71,6 +71,10 @@ impl Process {
         Ok(Self { child, log })
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&mut self, signal: Signal) -> anyhow::Result<()> {
         // Once it has been waited for, its id may be another process's.
         if self.exit_status().is_none() {

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
 use nix::sys::signal::Signal;
 
 use super::fleet::{self, Member};
@@ -101,14 +101,13 @@ impl Field {
 
 impl Stage {
     pub fn start(drill: &Drill, layout: Layout) -> anyhow::Result<Self> {
-        // Each switch has a socket for each node, and the usual soft limit is 1,024.
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        // Each switch has a socket for each node.
+        let most = crate::daemon::raise_descriptor_limit()?;
         let needed = ((layout.switches + 16) * layout.mesh.len() + 8 * layout.links) as u64;
         ensure!(
             most >= needed,
             "this drill needs {needed} open files, and `ulimit -Hn` allows {most}"
         );
-        setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
 
         // A relay would accept connections for a dead node, and so hide the proof of its death.
         let relays = (drill.fault == Fault::Partition).then(Relays::start);
@@ -175,7 +174,7 @@ impl Stage {
         })
     }
 
-    fn statuses(&self) -> anyhow::Result<Vec<Status<f64>>> {
+    fn statuses(&self) -> anyhow::Result<Vec<Status>> {
         let status = |it: &Member| it.status().ok_or(anyhow!("node {} does not answer", it.id));
         self.members.iter().map(status).collect()
     }

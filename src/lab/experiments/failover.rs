@@ -98,7 +98,7 @@ impl Cost {
         }
 
         let winner = only_master(&world)?;
-        let failover = world.node(winner).and_then(|node| node.status().failover);
+        let failover = world.node(winner).and_then(|node| node.failover());
         let failover = failover.context("the new master recorded no failover")?;
         let times = failover.map_times(|it| world.time_of(winner, it).as_secs_f64() * 1e3);
         let (elected, claimed) = (times.elected.zip(times.claimed))

@@ -156,7 +156,7 @@ impl Layout {
         })
     }
 
-    pub(super) fn settings(&self, platform: usize, boot: u64) -> Settings {
+    pub fn settings(&self, platform: usize, boot: u64) -> Settings {
         let is_radio = self.control == Control::Radio;
         let peer = |platform| Peer {
             switch: Some(dpid(platform)),
@@ -167,6 +167,7 @@ impl Layout {
             radios: Vec::from_iter(
                 is_radio.then(|| format!("s{}-eth{}", platform + 1, radio(platform).port)),
             ),
+            is_dial_tls: false,
             lead: self.leads[platform],
             address: Some(address(platform)),
             is_in_mesh: is_radio,

@@ -11,8 +11,8 @@ use super::tcp::{Pipe, Segment};
 use super::{Event, World};
 use crate::election::NodeId;
 use crate::node::{Channel, ConnectionId, HandoverError, Node, Output, Transmit};
-use crate::wire::peer::proto::Entry;
 use crate::wire::peer::proto::station_message::{Acknowledgement, Content};
+use crate::wire::peer::proto::{Entry, Record};
 
 /// The time that a node takes to get round to a step, in which further inputs gather.
 const TURN: Duration = Duration::from_micros(20);
@@ -36,6 +36,7 @@ pub struct Machine {
     pub connections: BTreeMap<ConnectionId, u64>,
     /// How fast its clock runs.
     pub rate: f64,
+    saved_rules: Vec<Record>,
     wake_at: Option<Duration>,
 }
 
@@ -47,6 +48,7 @@ impl Machine {
             frozen: None,
             connections: BTreeMap::new(),
             rate,
+            saved_rules: Vec::new(),
             wake_at: None,
         }
     }
@@ -75,10 +77,14 @@ impl World {
     pub(super) fn start(&mut self, platform: usize) {
         if self.machines[platform].node.is_none() {
             let settings = self.layout.settings(platform, self.random.u64(..));
-            let node = Node::new(
+            let mut node = Node::new(
                 self.clock(platform),
                 &settings,
                 self.layout.station(platform),
+            );
+            node.restore(
+                self.clock(platform),
+                self.machines[platform].saved_rules.clone(),
             );
             let machine = &mut self.machines[platform];
             (machine.node, machine.is_powered) = (Some(Box::new(node)), true);
@@ -185,7 +191,11 @@ impl World {
                     self.hang_up(platform, name);
                 }
                 Some(Output::Journal(from, content)) => self.collect(platform, from, content),
-                Some(Output::FailedOver(_) | Output::Station(_)) => {}
+                Some(Output::SaveRules(revision, records)) => {
+                    self.machines[platform].saved_rules = records;
+                    self.with_node(platform, |node, now| node.rules_saved(now, revision));
+                }
+                Some(Output::FailedOver(_) | Output::Station(_) | Output::Call(_)) => {}
                 Some(Output::Exit) => self.end(platform),
                 None => {
                     let deadline = node.deadline();

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::wire::frame::parse_octets;
+use crate::wire::text::as_text;
 
 /// A protocol version, as the first byte of a message has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,6 +35,8 @@ impl fmt::Display for Version {
 /// A switch's datapath id.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Dpid(pub u64);
+
+as_text!(Dpid, "0000000000000001");
 
 impl fmt::Display for Dpid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

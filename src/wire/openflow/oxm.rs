@@ -29,6 +29,8 @@ open_enum! {
         TCP_DST = BASIC | 14,
         UDP_SRC = BASIC | 15,
         UDP_DST = BASIC | 16,
+        SCTP_SRC = BASIC | 17,
+        SCTP_DST = BASIC | 18,
         ICMPV4_TYPE = BASIC | 19,
         ICMPV4_CODE = BASIC | 20,
         ARP_OP = BASIC | 21,

@@ -23,13 +23,14 @@ pub const KINDS: [&str; 7] = [
 const PURGE_PERIOD: Duration = Duration::from_secs(5);
 
 /// An entry as users see it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Line {
     /// In RFC 3339's form, in UTC.
     pub at: String,
     pub node: u32,
     pub kind: String,
     pub subject: String,
+    #[schema(value_type = Object)]
     pub detail: Box<RawValue>,
     /// The node, its run and the entry's serial. No two entries have the same.
     pub id: String,

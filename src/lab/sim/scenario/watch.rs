@@ -107,7 +107,7 @@ impl Watch {
     pub fn collect_failovers(&mut self, world: &mut World) {
         let masters = world.masters();
         for &master in &masters {
-            let failover = world.node(master).and_then(|it| it.status().failover);
+            let failover = world.node(master).and_then(|it| it.failover());
             let Some(failover) = failover else { continue };
             let Some((elected, claimed)) = failover.elected.zip(failover.claimed) else {
                 continue;

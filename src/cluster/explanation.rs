@@ -1,0 +1,95 @@
+//! Why this node is master, in a sentence for people.
+
+use super::electorate::unfit;
+use super::reigning::Origin;
+use super::role::Role;
+use super::{Cluster, Lead};
+use crate::election::{
+    Domain, Election, Graph, Measures, Node, NodeId, Weights, best_master, fits,
+};
+
+impl Cluster {
+    /// It compares the members as they are now, so it should be asked early in a reign.
+    pub fn explain_reign(&self) -> Option<String> {
+        let Role::Master(reigning) = &self.role else {
+            return None;
+        };
+        let members = self.directory.members(reigning.reign);
+        let is_staying = |id| self.directory.profile(id).is_some_and(|it| !it.leaving);
+        let gone = reigning.outlived().map(|it| it.master);
+        let graph = self
+            .directory
+            .graph(gone, |id| members.contains(&id) && is_staying(id));
+        let own = *graph.node(self.id)?;
+        Some(match reigning.origin {
+            Origin::ByHand => "A person asked for the handover.".to_owned(),
+            Origin::Seceded => "It reaches switches that no master could.".to_owned(),
+            Origin::Planned => format!(
+                "A master was overloaded. This share of the load is {:.0} a second, and its capacity {:.0}.",
+                self.directory.load_of(&members),
+                self.profile.capacity
+            ),
+            Origin::Elected | Origin::Appointed => self.explain_choice(graph, own),
+        })
+    }
+
+    fn explain_choice(&self, graph: Graph, own: Node) -> String {
+        let load = graph.load_of(graph.nodes().map(|it| it.id));
+        let rivals = || graph.nodes().filter(|it| it.id != own.id);
+        let is_less_fit = |it: &&Node| it.fitness < own.fitness;
+        let are_all = |lead| rivals().all(|it| self.directory.lead(it.id) == lead);
+        let reason = match rivals().find(|it| !is_less_fit(it)) {
+            _ if rivals().next().is_none() => "It was the only node to choose from.",
+            None if are_all(Lead::Never) => "The others have lead = \"never\", or stand by for it.",
+            None if self.directory.lead(own.id) == Lead::Prefer => "It has lead = \"prefer\".",
+            None => "It reaches more switches than any other willing node.",
+            Some(_) if fits(load, own.capacity) && rivals().all(|it| !fits(load, it.capacity)) => {
+                "Only it has the capacity for the load."
+            }
+            Some(_) => {
+                let comparison = match self.election {
+                    Election::Optimal => compare_placement(&graph, own),
+                    Election::Dcne => compare_weights(&graph, own.id),
+                };
+                return comparison
+                    .unwrap_or_else(|| "It won before the nodes had all met.".to_owned());
+            }
+        };
+        reason.to_owned()
+    }
+}
+
+fn compare_weights(graph: &Graph, own: NodeId) -> Option<String> {
+    let weights = Weights::of(graph);
+    let next = weights
+        .iter()
+        .filter(|it| it.node.id != own)
+        .max_by_key(|it| it.rank())?;
+    Some(format!(
+        "The token walk takes the highest weight NW, then the lowest id. It has {:.3}, and node {} has {:.3}.",
+        weights.get(own)?.value,
+        next.node.id,
+        next.value
+    ))
+}
+
+fn compare_placement(graph: &Graph, own: Node) -> Option<String> {
+    let mut without = graph.clone();
+    without.add_node(unfit(own));
+    let next = *graph.node(best_master(&without).filter(|&it| it != own.id)?)?;
+    let [ours, theirs] = [own.id, next.id].map(|master| {
+        let members = graph.nodes().map(|it| it.id).collect();
+        let Measures { t_max, o_avg } = Measures::of(graph, &[Domain { master, members }]);
+        format!("Tmax {t_max:.2} ms and Oavg {o_avg:.2}")
+    });
+    let id = next.id;
+    Some(match ours == theirs {
+        true if own.capacity > next.capacity => {
+            format!("It is as well placed as node {id}, with {ours}, and has more capacity.")
+        }
+        true if own.id < id => {
+            format!("It is as well placed as node {id}, with {ours}, and has the lower id.")
+        }
+        _ => format!("It was the best placed, with {ours}. The next, node {id}, has {theirs}."),
+    })
+}

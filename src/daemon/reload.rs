@@ -1,0 +1,102 @@
+//! Reading the fleet file again while the node runs.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, bail};
+use tracing::{error, info};
+
+use super::event_loop::Handle;
+use super::{Launch, Plan, station};
+
+pub struct Reloader {
+    pub launch: Launch,
+    node: Handle,
+    /// The plan in force, and why the last reload left it so.
+    state: Mutex<(Arc<Plan>, Option<String>)>,
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Reloader {
+    pub fn new(launch: Launch, plan: Arc<Plan>, node: Handle) -> Self {
+        Self {
+            launch,
+            node,
+            state: Mutex::new((plan, None)),
+            turn: Default::default(),
+        }
+    }
+
+    fn state(&self) -> std::sync::MutexGuard<'_, (Arc<Plan>, Option<String>)> {
+        self.state.lock().expect("nothing panics under this lock")
+    }
+
+    pub fn plan(&self) -> Arc<Plan> {
+        self.state().0.clone()
+    }
+
+    pub fn last_error(&self) -> Option<String> {
+        self.state().1.clone()
+    }
+
+    /// Takes all of the new file, or none of it.
+    pub async fn reload(&self) -> Result<(), String> {
+        let _turn = self.turn.lock().await;
+        let (launch, old) = (self.launch.clone(), self.plan());
+        let read = tokio::task::spawn_blocking(move || successor(&launch, &old)).await;
+        match read.context("the node is shutting down").flatten() {
+            Ok(plan) => {
+                let plan = Arc::new(plan);
+                *self.state() = (plan.clone(), None);
+                self.node.follow_plan(plan).await;
+                info!("reloaded");
+                Ok(())
+            }
+            Err(error) => {
+                let reason = format!("{error:#}");
+                error!("cannot reload, so the old settings stay: {reason}");
+                self.state().1 = Some(reason.clone());
+                Err(reason)
+            }
+        }
+    }
+}
+
+fn successor(launch: &Launch, old: &Plan) -> anyhow::Result<Plan> {
+    let mut new = launch.plan()?;
+    let fixed = [
+        ("openflow", new.openflow == old.openflow),
+        ("peer", new.peer == old.peer),
+        ("http", new.http == old.http),
+        ("interfaces", new.interfaces == old.interfaces),
+        ("routes", new.routes == old.routes),
+        ("station", new.station == old.station),
+        (
+            "switch",
+            new.settings.own().switch == old.settings.own().switch,
+        ),
+        (
+            "radios",
+            new.settings.own().radios == old.settings.own().radios,
+        ),
+    ];
+    if let Some((key, _)) = fixed.iter().find(|(_, is_same)| !is_same) {
+        bail!(
+            "node {}'s `{key}` has changed, which takes a restart",
+            old.settings.id
+        );
+    }
+    new.settings.boot = old.settings.boot;
+    if new.is_capacity_measured && old.is_capacity_measured {
+        // Under load the figure would be lower, and might move the master.
+        new.settings.capacity = old.settings.capacity;
+    }
+    if launch.fleet.is_none() {
+        new.settings.key = old.settings.key.clone();
+    }
+    if let Some((plan, folder)) = old.station.as_ref().zip(old.state_dir.as_ref())
+        && new.settings.key.fingerprint() != old.settings.key.fingerprint()
+    {
+        station::keep_passwords(plan, &old.settings.key, folder)?;
+    }
+    Ok(new)
+}

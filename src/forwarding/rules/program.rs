@@ -1,0 +1,186 @@
+//! From rules to the flows and meters that carry them out.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use pnet::packet::ethernet::EtherTypes;
+use pnet::packet::ip::IpNextHeaderProtocols;
+use sha2::{Digest, Sha256};
+
+use super::Rules;
+use super::rule::{Action, Family, Prefix, Protocol, Rate, Rule};
+use crate::forwarding::flows::PATH_TABLE;
+use crate::wire::frame::Vlan;
+use crate::wire::openflow::{
+    ActionsBuf, Dpid, Field, FieldId, Instruction, InstructionsBuf, Match, MatchBuf, PortNo,
+};
+
+/// Meters have no cookie, so these keep clear of the low ids that people choose.
+const METERS: std::ops::Range<u32> = 32_768..65_536;
+
+/// What tells one flow of the rules' table from another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    /// `None` for every switch.
+    pub switch: Option<Dpid>,
+    pub priority: u16,
+    /// In order of id, which puts each after its prerequisites.
+    fields: Vec<u8>,
+}
+
+impl Slot {
+    pub fn new(switch: Option<Dpid>, priority: u16, fields: Match) -> Self {
+        let mut fields: Vec<_> = fields.iter().collect();
+        fields.sort_by_key(|it| it.id);
+        let fields = fields.into_iter().fold(MatchBuf::new(), MatchBuf::field);
+        Self {
+            switch,
+            priority,
+            fields: fields.view().as_bytes().to_vec(),
+        }
+    }
+
+    pub fn fields(&self) -> Match<'_> {
+        Match::from_bytes(&self.fields).expect("they were a match's")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub rule: String,
+    pub instructions: Vec<u8>,
+    pub meter: Option<(u32, Rate)>,
+}
+
+/// The same on every node that has the same rules.
+#[derive(Debug, Default)]
+pub struct Program {
+    pub flows: BTreeMap<Slot, Entry>,
+    pub meters: BTreeMap<u32, Rate>,
+    pub digest: u64,
+}
+
+impl Program {
+    pub fn compile(rules: &Rules) -> Self {
+        let mut program = Self::default();
+        for (name, rule) in rules {
+            program.digest ^=
+                hash(&serde_json::to_vec(&(name, rule)).expect("a rule is plain data"));
+            let meter = rule.rate.map(|rate| (program.add_meter(name, rate), rate));
+            let instructions = instructions(rule, meter.map(|(id, _)| id));
+            // 0 is the table miss's.
+            let priority = 1 + rule.priority * 4 + rule.action as u16;
+            for family in rule.families() {
+                let slot = Slot::new(rule.switch, priority, fields(rule, family).view());
+                program.flows.entry(slot).or_insert_with(|| Entry {
+                    rule: name.clone(),
+                    instructions: instructions.view().as_bytes().to_vec(),
+                    meter,
+                });
+            }
+        }
+        program
+    }
+
+    /// The id follows from the name, so that a change to one rule seldom moves another's meter.
+    fn add_meter(&mut self, name: &str, rate: Rate) -> u32 {
+        let first = METERS.start + (hash(name.as_bytes()) % METERS.len() as u64) as u32;
+        let free = (first..METERS.end)
+            .chain(METERS)
+            .find(|it| !self.meters.contains_key(it));
+        let id = free.expect("there are more ids than rules");
+        self.meters.insert(id, rate);
+        id
+    }
+}
+
+fn hash(bytes: &[u8]) -> u64 {
+    let digest = Sha256::digest(bytes);
+    u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+}
+
+fn instructions(rule: &Rule, meter: Option<u32>) -> InstructionsBuf {
+    let metered = meter.map(Instruction::Meter).into_iter();
+    let metered = metered.fold(InstructionsBuf::new(), InstructionsBuf::instruction);
+    match rule.action {
+        Action::Drop => metered,
+        Action::Allow | Action::Limit => metered.goto_table(PATH_TABLE),
+        Action::Output => {
+            // A switch skips an output to the ingress port's own number.
+            let port = |&it: &u32| {
+                if rule.in_port == Some(it) {
+                    PortNo::IN_PORT
+                } else {
+                    PortNo(it)
+                }
+            };
+            metered.apply(rule.output.iter().map(port).collect::<ActionsBuf>().view())
+        }
+    }
+}
+
+fn fields(rule: &Rule, family: Family) -> MatchBuf {
+    let (ethertype, address_ids) = match family {
+        Family::Any => (None, [FieldId::IPV4_SRC, FieldId::IPV4_DST]),
+        Family::Arp => (Some(EtherTypes::Arp), [FieldId::ARP_SPA, FieldId::ARP_TPA]),
+        Family::Ipv4 => (
+            Some(EtherTypes::Ipv4),
+            [FieldId::IPV4_SRC, FieldId::IPV4_DST],
+        ),
+        Family::Ipv6 => (
+            Some(EtherTypes::Ipv6),
+            [FieldId::IPV6_SRC, FieldId::IPV6_DST],
+        ),
+    };
+    let protocol = match (rule.protocol, family) {
+        (Some(Protocol::Number(number)), _) => Some(number),
+        (Some(Protocol::Icmp), Family::Ipv6) => Some(IpNextHeaderProtocols::Icmpv6.0),
+        (Some(Protocol::Icmp), _) => Some(IpNextHeaderProtocols::Icmp.0),
+        _ => None,
+    };
+    let [src_port, dst_port] = match rule.protocol {
+        Some(Protocol::TCP) => [FieldId::TCP_SRC, FieldId::TCP_DST],
+        Some(Protocol::UDP) => [FieldId::UDP_SRC, FieldId::UDP_DST],
+        _ => [FieldId::SCTP_SRC, FieldId::SCTP_DST],
+    };
+    let two_bytes = |it: u16| it.to_be_bytes().to_vec();
+    let vlan = rule.vlan.map(|id| {
+        if id == 0 {
+            Vlan::UNTAGGED
+        } else {
+            Vlan::tagged(id)
+        }
+    });
+    let exact = [
+        (
+            FieldId::IN_PORT,
+            rule.in_port.map(|it| it.to_be_bytes().to_vec()),
+        ),
+        (FieldId::ETH_DST, rule.dst_mac.map(|it| it.0.to_vec())),
+        (FieldId::ETH_SRC, rule.src_mac.map(|it| it.0.to_vec())),
+        (FieldId::ETH_TYPE, ethertype.map(|it| two_bytes(it.0))),
+        (FieldId::VLAN_VID, vlan.map(|it| two_bytes(it.0))),
+        (FieldId::IP_PROTO, protocol.map(|it| vec![it])),
+        (src_port, rule.src_port.map(two_bytes)),
+        (dst_port, rule.dst_port.map(two_bytes)),
+    ];
+    let exact = exact
+        .iter()
+        .filter_map(|(id, value)| Some(Field::exact(*id, value.as_ref()?)));
+    let prefixes = address_ids.into_iter().zip([rule.src_ip, rule.dst_ip]);
+    let prefixes = prefixes.filter_map(|(id, prefix)| Some((id, prefix?)));
+    prefixes.fold(exact.fold(MatchBuf::new(), MatchBuf::field), with_prefix)
+}
+
+/// In the one form that a switch reports it in.
+fn with_prefix(fields: MatchBuf, (id, Prefix(prefix)): (FieldId, Prefix)) -> MatchBuf {
+    let [value, mask] = [prefix.addr(), prefix.netmask()].map(|it| match it {
+        IpAddr::V4(it) => it.octets().to_vec(),
+        IpAddr::V6(it) => it.octets().to_vec(),
+    });
+    match prefix.prefix_len() {
+        0 => fields,
+        length if length == prefix.max_prefix_len() => fields.field(Field::exact(id, &value)),
+        _ => fields.field(Field::masked(id, &value, &mask)),
+    }
+}

@@ -1,0 +1,102 @@
+//! The fleet's changes of master. Each winner writes its own to the shared store.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Cause, Node};
+use crate::cluster::{Origin, kind};
+use crate::election::NodeId;
+
+/// Working out why takes as long as an election, so the first new flows go ahead of it.
+const PAUSE: Duration = Duration::from_millis(50);
+/// A node's latest reigns take turns in this many records.
+const RECORDS_EACH: u64 = 16;
+const MOST_LISTED: usize = 100;
+
+/// The start of a node's time as master.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Succession {
+    /// In Unix seconds, by the winner's clock.
+    pub at: f64,
+    pub term: u64,
+    pub from: Option<NodeId>,
+    pub to: NodeId,
+    pub cause: Occasion,
+    /// Why that node won.
+    pub why: String,
+    pub switches: usize,
+    /// From the old master's last sign of life to the last switch claimed.
+    pub outage_ms: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Occasion {
+    /// There was no master.
+    Start,
+    Silent,
+    Gone,
+    Unreached,
+    Handover,
+    /// The master found a better one.
+    Placement,
+    Overload,
+}
+
+impl Node {
+    pub(super) fn review_chronicle(&mut self, now: Instant) {
+        let Some(reigning) = self
+            .reigning()
+            .filter(|it| self.chronicled != Some(it.since))
+        else {
+            return;
+        };
+        if now < reigning.since + PAUSE || self.timeline.is_claiming() {
+            return;
+        }
+        let failover = self
+            .timeline
+            .won
+            .filter(|it| it.elected >= Some(reigning.since));
+        let succession = Succession {
+            at: self.unix_time(reigning.since),
+            term: reigning.reign.term,
+            from: failover
+                .and_then(|it| it.from)
+                .or(reigning.predecessor.map(|it| it.master)),
+            to: self.cluster.id(),
+            cause: match (reigning.origin, failover.map(|it| it.cause)) {
+                (Origin::ByHand, _) => Occasion::Handover,
+                (Origin::Appointed, _) => Occasion::Placement,
+                (Origin::Planned, _) => Occasion::Overload,
+                (Origin::Seceded, _) | (_, Some(Cause::Unreached)) => Occasion::Unreached,
+                (_, Some(Cause::Silent)) => Occasion::Silent,
+                (_, Some(Cause::Gone)) => Occasion::Gone,
+                (_, None) => Occasion::Start,
+            },
+            why: self.cluster.explain_reign().unwrap_or_default(),
+            switches: self.cluster.profile().holdings.held.len(),
+            outage_ms: failover
+                .and_then(|it| Some((it.claimed? - it.last_alive).as_micros() as f64 / 1e3)),
+        };
+        self.chronicled = Some(reigning.since);
+        let [high, low] = succession.to.0.to_be_bytes();
+        let name = [high, low, (succession.term % RECORDS_EACH) as u8];
+        let value = serde_json::to_vec(&succession).expect("it is plain data");
+        self.cluster
+            .write(now, kind::SUCCESSION, &name, Some(value));
+    }
+
+    /// Newest first.
+    pub fn successions(&self) -> Vec<Succession> {
+        let values = self.cluster.read_all(kind::SUCCESSION);
+        let mut all: Vec<Succession> = values
+            .filter_map(|it| serde_json::from_slice(it).ok())
+            .collect();
+        all.sort_by(|a, b| b.at.total_cmp(&a.at));
+        all.truncate(MOST_LISTED);
+        all
+    }
+}
