@@ -10,16 +10,16 @@ const SHADES = 5;
 const LIGHT_LOAD = 20;
 
 export function vertices(fleet) {
-  const busiest = Math.max(LIGHT_LOAD, ...fleet.sites.map((site) => site.load));
+  const busiest = Math.max(LIGHT_LOAD, ...fleet.switches.map((it) => it.load));
   return fleet.sites.map((site) => {
     const isMaster = site.node?.role === "master";
-    const load = site.switch ? rate(site.load) : "";
+    const load = site.switch ? rate(site.switch.load) : "";
     return {
       id: site.key,
       name: site.node ? String(site.node.id) : nameOfSwitch(site.dpid),
       caption: isTroubled(site.node) ? site.node.role : load,
       colour: fleet.colourOf(isMaster ? site.node.id : site.master),
-      shade: Math.round((SHADES * site.load) / busiest) / SHADES,
+      shade: Math.round((SHADES * (site.switch?.load ?? 0)) / busiest) / SHADES,
       isMaster,
       isTroubled: isTroubled(site.node),
       hasSwitch: Boolean(site.switch),
