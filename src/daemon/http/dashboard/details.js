@@ -1,5 +1,6 @@
 // The selected switch or node: its facts, its ports and its hosts.
 
+import { Refusal } from "./api.js";
 import { byId, setText, syncChildren, syncRows } from "./dom.js";
 import { ABSENT, count, rate, shortDpid } from "./format.js";
 
@@ -55,8 +56,9 @@ export class Details {
     const [ports, hosts] = await Promise.allSettled(paths.map((path) => this.#feed.get(path)));
     if (key !== this.#key) return;
     const error = ports.reason ?? hosts.reason;
-    this.#failure = error ? `Ports and hosts could not be read: ${error.message}` : "";
-    this.#lists = { ports: ports.value, hosts: hosts.value };
+    const reason = error instanceof Refusal ? error.message : "the node did not answer.";
+    this.#failure = error ? `Ports and hosts could not be refreshed: ${reason}` : "";
+    if (!error) this.#lists = { ports: ports.value, hosts: hosts.value };
   }
 }
 

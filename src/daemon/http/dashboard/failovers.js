@@ -10,7 +10,7 @@ const FAULTS = {
   unreached: "The master lost a switch",
 };
 const MOVES = {
-  start: "First election",
+  start: "Elected at the start",
   handover: "Handed over",
   placement: "Moved to a better place",
   overload: "Split by load",
@@ -22,7 +22,8 @@ export function showFailovers({ failovers, now }) {
     key: ({ term, from, to }) => `${term} ${from} ${to}`,
     create: () => fromTemplate("failover-row"),
     update: (row, { at, from, to, cause, why, switches, outage_ms }) => {
-      const facts = [FAULTS[cause] ?? MOVES[cause] ?? cause, count(switches, "switch", "switches")];
+      const facts = [FAULTS[cause] ?? MOVES[cause] ?? cause];
+      if (switches) facts.push(count(switches, "switch", "switches"));
       if (outage_ms != null) facts.push(`${duration(outage_ms / 1000)} outage`);
       fill(row, {
         change: from == null ? `Node ${to} elected` : `Node ${from} → node ${to}`,

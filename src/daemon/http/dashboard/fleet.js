@@ -28,7 +28,7 @@ function findSites({ nodes, switches }) {
   const sites = nodes.map((node) => {
     const own = unowned.get(node.switch);
     unowned.delete(node.switch);
-    const master = own?.master ?? node.master;
+    const master = (own ?? node).master;
     return { key: keyOfNode(node.id), node, switch: own, dpid: node.switch, master, load: node.load };
   });
   for (const [dpid, it] of unowned) {

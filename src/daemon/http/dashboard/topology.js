@@ -138,7 +138,8 @@ export class Topology {
 
   #zoomBy(factor) {
     this.#followsFleet = false;
-    const renderedPosition = { x: this.#map.width() / 2, y: this.#map.height() / 2 };
+    const middle = { x: this.#map.width() / 2, y: this.#map.height() / 2 };
+    const renderedPosition = this.#map.nodes(":selected")[0]?.renderedPosition() ?? middle;
     this.#map.zoom({ level: this.#map.zoom() * factor, renderedPosition });
   }
 
