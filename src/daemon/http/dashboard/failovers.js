@@ -10,7 +10,7 @@ const FAULTS = {
   unreached: "The master lost a switch",
 };
 const MOVES = {
-  start: "Elected at the start",
+  start: "No master before",
   handover: "Handed over",
   placement: "Moved to a better place",
   overload: "Split by load",

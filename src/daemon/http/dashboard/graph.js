@@ -22,6 +22,7 @@ export function vertices(fleet) {
       shade: Math.round((SHADES * (site.switch?.load ?? 0)) / busiest) / SHADES,
       isMaster,
       isTroubled: isTroubled(site.node),
+      hasNode: Boolean(site.node),
       hasSwitch: Boolean(site.switch),
     };
   });

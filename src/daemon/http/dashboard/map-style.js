@@ -43,6 +43,7 @@ export function mapStyle(zoom) {
       "underlay-shape": "ellipse",
     },
     "node[!hasSwitch]": { shape: "round-rectangle" },
+    "node[!hasNode]": { "font-size": pixels(isNear ? 9.5 : 7), "line-height": 2.7 },
     "node[?isMaster]": {
       shape: "round-hexagon",
       width: masterDiameter * 1.1,
