@@ -1,9 +1,10 @@
 """The Debian package and its systemd unit, installed on overlays that go with the sandbox."""
 
+import contextlib
+import ctypes
 import json
 import re
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
@@ -19,6 +20,7 @@ pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag", "packagi
 FLEET_FILE = Path("/etc/greylag/fleet.toml")
 KEY_FILE = FLEET_FILE.with_name("cluster.key")
 EXAMPLES = Path("/usr/share/greylag")
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 
 
 @pytest.fixture
@@ -51,6 +53,19 @@ def status(namespace=netns.OWN, port=9653):
 
 def capabilities(pid):
     return int(re.search(r"CapEff:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1], 16)
+
+
+@contextlib.contextmanager
+def main_thread_frozen(pid):
+    """It runs the node's loop. SIGSTOP would also stop the thread that feeds the watchdog."""
+
+    def ptrace(request):
+        assert ctypes.CDLL(None).ptrace(request, pid, None, None) == 0
+
+    ptrace(PTRACE_SEIZE)
+    ptrace(PTRACE_INTERRUPT)
+    yield
+    ptrace(PTRACE_DETACH)
 
 
 def assert_stops_for_want_of(capability, service):
@@ -119,9 +134,10 @@ def test_the_service_reports_readiness_and_feeds_the_watchdog(greylag):
     assert capabilities(service.process.pid) == 0
     assert all(service.notifies("WATCHDOG=1") for _ in range(3))
 
-    service.process.send_signal(signal.SIGSTOP)
-    wait_for("the pings to stop", lambda: not service.notifies("WATCHDOG=1", within=0.8))
-    service.process.send_signal(signal.SIGCONT)
+    with main_thread_frozen(service.process.pid):
+        wait_for("the pings to stop", lambda: not service.notifies("WATCHDOG=1", within=0.8))
+        # The other threads still run.
+        assert http_get("http://127.0.0.1:9701/")
     assert service.notifies("WATCHDOG=1")
 
     FLEET_FILE.write_text(text + "typo = 1\n")
