@@ -3,8 +3,9 @@
 import { isTroubled, keyOfNode } from "./fleet.js";
 import { rate, shortDpid } from "./format.js";
 
-// On a flat network every node is every other's neighbour, which says nothing.
-const MOST_NEIGHBOURS_DRAWN = 4;
+// On a flat network every node is every other's neighbour, which says nothing. Past this mean
+// number of neighbours, a node with no switch is tied to its master instead.
+const DENSE_NEIGHBOURS = 8;
 const SHADES = 5;
 // Below this load a switch is pale even if it is the busiest.
 const LIGHT_LOAD = 20;
@@ -50,9 +51,10 @@ export function edges(fleet) {
     add(fleet.siteOfSwitch.get(a.switch), fleet.siteOfSwitch.get(b.switch), up ? kind : "down");
   }
   const sites = new Map(fleet.sites.map((site) => [site.key, site]));
+  const neighbours = fleet.nodes.reduce((sum, node) => sum + node.neighbours.length, 0);
+  const isDense = neighbours > DENSE_NEIGHBOURS * fleet.nodes.length;
   for (const site of fleet.sites.filter((it) => it.node && !it.switch)) {
-    const neighbours = site.node.neighbours.map((it) => it.node);
-    const drawn = neighbours.length <= MOST_NEIGHBOURS_DRAWN ? neighbours : [site.node.master];
+    const drawn = isDense ? [site.node.master] : site.node.neighbours.map((it) => it.node);
     for (const id of drawn) add(site, sites.get(keyOfNode(id)), "peer");
   }
   return [...found.values()];
