@@ -314,7 +314,7 @@ fn machines_may_repeat_ports_and_local_addresses() {
     };
     let keyed = |http| {
         load(format!(
-            "cluster.key_file = 'cluster.key'\n{}{}",
+            "cluster.key_file = 'cluster.key'\ncluster.token_file = 'api.token'\n{}{}",
             node(1, http),
             node(2, http)
         ))
@@ -334,7 +334,7 @@ fn machines_may_repeat_ports_and_local_addresses() {
 fn the_key_is_trimmed_long_enough_and_never_shown() {
     let fleet = load_with_key(PAIR, &format!("\u{feff} {KEY}\r\n")).unwrap();
     assert_eq!(fleet.key.as_ref().unwrap().as_bytes(), KEY.as_bytes());
-    assert_eq!(format!("{:?}", fleet.key), "Some(Key(..))");
+    assert_eq!(format!("{:?}", fleet.key), "Some(Secret(..))");
     assert_refused(
         load_with_key(PAIR, &format!("{}\n\n", &KEY[1..])),
         "shorter than 16 bytes",
@@ -390,6 +390,15 @@ fn the_shipped_fleet_and_the_references_examples_load() {
     assert_eq!((shipped.nodes.len(), shipped.warnings()), (3, vec![]));
 
     let reference = fs::read_to_string(root.join("docs/configuration.md")).unwrap();
+    let rule = fs::read_to_string(root.join("docs/rules.md")).unwrap();
+    let rule = rule
+        .split("```toml")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
+    assert_eq!(load(format!("{PAIR}{rule}")).unwrap().rules.len(), 1);
     let examples: Vec<_> = reference.split("```toml").skip(1).collect();
     assert!(!examples.is_empty());
     for example in examples {

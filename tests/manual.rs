@@ -50,13 +50,13 @@ fn every_command_that_is_shown_is_one_that_exists() {
             .skip(1)
             .map(|it| it.split("```").next().unwrap().replace("\\\n", " "));
         for line in blocks.collect::<String>().lines() {
-            let words = shlex::split(&line.replace("$id", "1")).unwrap_or_default();
+            let words = shlex::split(line).unwrap_or_default();
             let words = words
                 .iter()
-                .skip_while(|it| *it != "greylag")
+                .skip_while(|it| *it == "sudo")
                 .take_while(|it| !it.starts_with(['>', '&', '|']));
             let words: Vec<_> = words.collect();
-            if words.len() > 1 {
+            if words.first().is_some_and(|it| *it == "greylag") {
                 count += 1;
                 if let Err(error) = greylag::cli::grammar().try_get_matches_from(words) {
                     assert_eq!(

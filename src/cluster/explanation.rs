@@ -20,17 +20,46 @@ impl Cluster {
         let graph = self
             .directory
             .graph(gone, |id| members.contains(&id) && is_staying(id));
+        let joined = graph.hops_from(self.id);
+        let graph = graph.induced(|id| joined.contains_key(&id));
         let own = *graph.node(self.id)?;
         Some(match reigning.origin {
-            Origin::ByHand => "A person asked for the handover.".to_owned(),
+            Origin::ByHand => {
+                let mut others = graph.clone();
+                let former = reigning.predecessor.and_then(|it| graph.node(it.master));
+                former.inspect(|&&it| others.add_node(unfit(it)));
+                match best_master(&others) == Some(self.id) {
+                    true => {
+                        "A person asked for a handover, and it was the best placed of the others."
+                            .to_owned()
+                    }
+                    false => "A person asked for it by name.".to_owned(),
+                }
+            }
+            _ if self.has_ground_from_partner() => {
+                "It leads the ground station now, and its partner stands by.".to_owned()
+            }
             Origin::Seceded => "It reaches switches that no master could.".to_owned(),
             Origin::Planned => format!(
-                "A master was overloaded. This share of the load is {:.0} a second, and its capacity {:.0}.",
+                "A master was overloaded, so it takes {:.0} a second of the load, with a capacity of {:.0}. {}",
                 self.directory.load_of(&members),
-                self.profile.capacity
+                self.profile.capacity,
+                self.explain_choice(graph, own)
             ),
             Origin::Elected | Origin::Appointed => self.explain_choice(graph, own),
         })
+    }
+
+    /// Whether this reign began because the station's other machine gave up its switches.
+    pub fn has_ground_from_partner(&self) -> bool {
+        let Role::Master(reigning) = &self.role else {
+            return false;
+        };
+        let is_unopposed = reigning.origin == Origin::Elected && reigning.predecessor.is_none();
+        is_unopposed
+            && reigning.reign.term > 1
+            && self.profile.station.is_some()
+            && self.partner_standing().is_some()
     }
 
     fn explain_choice(&self, graph: Graph, own: Node) -> String {
@@ -52,7 +81,7 @@ impl Cluster {
                     Election::Dcne => compare_weights(&graph, own.id),
                 };
                 return comparison
-                    .unwrap_or_else(|| "It won before the nodes had all met.".to_owned());
+                    .unwrap_or_else(|| "No other node of its domain could lead it.".to_owned());
             }
         };
         reason.to_owned()

@@ -62,14 +62,14 @@ impl Histogram {
         };
         let total = Some(counts().sum::<u64>()).filter(|&it| it > 0)?;
         let quantile = |share: f64| {
-            let mut seen = 0;
-            let bucket = counts()
-                .take_while(|count| {
-                    seen += count;
-                    (seen as f64) < total as f64 * share
-                })
-                .count();
-            self.bounds[bucket.min(self.bounds.len() - 1)]
+            let (mut rank, mut low) = (total as f64 * share, 0.0);
+            for (count, &high) in counts().map(|it| it as f64).zip(self.bounds) {
+                if rank <= count {
+                    return ((low + (high - low) * rank / count) * 1e7).round() / 1e7;
+                }
+                (rank, low) = (rank - count, high);
+            }
+            low
         };
         Some(Latency {
             p50_seconds: quantile(0.5),

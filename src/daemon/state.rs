@@ -31,7 +31,12 @@ impl State {
         let file = |folder: &Path, name| RecordFile(Arc::new(Mutex::new(folder.join(name))));
         let Some(folder) = &plan.state_dir else {
             // No two daemons of a machine listen at one address, and the folder is made only for a rule.
-            let name = format!("greylag/{}-{}", plan.openflow.ip(), plan.openflow.port());
+            let name = format!(
+                "greylag/{}-{}-{}",
+                plan.settings.id,
+                plan.openflow.ip(),
+                plan.openflow.port()
+            );
             let rules = dirs::state_dir().map(|it| file(&it.join(name), "rules"));
             return Ok(Self {
                 store: None,

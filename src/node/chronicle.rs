@@ -6,11 +6,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Cause, Node};
-use crate::cluster::{Origin, kind};
+use crate::cluster::{Origin, Role, kind};
 use crate::election::NodeId;
 
 /// Working out why takes as long as an election, so the first new flows go ahead of it.
 const PAUSE: Duration = Duration::from_millis(50);
+/// Switches that come within this count as the succession's.
+const GATHERING: Duration = Duration::from_secs(3);
 /// A node's latest reigns take turns in this many records.
 const RECORDS_EACH: u64 = 16;
 const MOST_LISTED: usize = 100;
@@ -43,17 +45,24 @@ pub enum Occasion {
     /// The master found a better one.
     Placement,
     Overload,
+    /// The ground station's machines changed places.
+    Switchover,
 }
 
 impl Node {
     pub(super) fn review_chronicle(&mut self, now: Instant) {
-        let Some(reigning) = self
-            .reigning()
-            .filter(|it| self.chronicled != Some(it.since))
-        else {
+        let Role::Master(reigning) = self.cluster.role() else {
             return;
         };
-        if now < reigning.since + PAUSE || self.timeline.is_claiming() {
+        let (since, held) = (reigning.since, self.cluster.profile().holdings.held.len());
+        if let Some((_, written)) = self.chronicled.as_mut().filter(|(at, _)| *at == since) {
+            if now < since + GATHERING && held > written.switches {
+                written.switches = held;
+                self.write_succession(now);
+            }
+            return;
+        }
+        if now < since + PAUSE || self.timeline.is_claiming() {
             return;
         }
         let failover = self
@@ -74,17 +83,23 @@ impl Node {
                 (Origin::Seceded, _) | (_, Some(Cause::Unreached)) => Occasion::Unreached,
                 (_, Some(Cause::Silent)) => Occasion::Silent,
                 (_, Some(Cause::Gone)) => Occasion::Gone,
+                (_, None) if self.cluster.has_ground_from_partner() => Occasion::Switchover,
                 (_, None) => Occasion::Start,
             },
             why: self.cluster.explain_reign().unwrap_or_default(),
-            switches: self.cluster.profile().holdings.held.len(),
+            switches: held,
             outage_ms: failover
                 .and_then(|it| Some((it.claimed? - it.last_alive).as_micros() as f64 / 1e3)),
         };
-        self.chronicled = Some(reigning.since);
+        self.chronicled = Some((since, succession));
+        self.write_succession(now);
+    }
+
+    fn write_succession(&mut self, now: Instant) {
+        let (_, succession) = self.chronicled.as_ref().expect("it has just been set");
         let [high, low] = succession.to.0.to_be_bytes();
         let name = [high, low, (succession.term % RECORDS_EACH) as u8];
-        let value = serde_json::to_vec(&succession).expect("it is plain data");
+        let value = serde_json::to_vec(succession).expect("it is plain data");
         self.cluster
             .write(now, kind::SUCCESSION, &name, Some(value));
     }

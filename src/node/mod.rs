@@ -111,8 +111,8 @@ pub struct Node {
     latency: Option<Latency>,
     /// A moment, and the Unix time that it was.
     wall_clock: (Instant, Duration),
-    /// When the last reign began that this node has written down.
-    chronicled: Option<Instant>,
+    /// The last reign that this node has written down, and when it began.
+    chronicled: Option<(Instant, Succession)>,
     outputs: VecDeque<Output>,
     timeline: Timeline,
     counters: Counters,

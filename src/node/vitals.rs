@@ -40,7 +40,7 @@ impl std::fmt::Display for Website {
     }
 }
 
-/// Over the last second in which flows were set up. Each is the bound of a histogram's bucket.
+/// Over the last second in which flows were set up. Each is estimated from a histogram, as Prometheus would.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Latency {
     pub p50_seconds: f64,

@@ -98,7 +98,7 @@ fn assert_accepted(version: Version) {
         "role=primary",
         "role=secondary",
         "ADD priority=0 ",
-        "ADD priority=10,in_port=1,",
+        "ADD table:200 priority=11,in_port=1,",
         "DEL table:255",
         "out_port:",
         "in_port=CONTROLLER actions=output:",

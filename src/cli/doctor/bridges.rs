@@ -9,6 +9,7 @@ use super::ovs::Bridge;
 use super::{Patient, Report, command, is_local, remote_host, single_controller};
 use crate::daemon::DEFAULT_OPENFLOW;
 use crate::daemon::http::{NodeSetup, Setup};
+use crate::forwarding::PortView;
 use crate::node::Complaint;
 use crate::wire::openflow::Dpid;
 
@@ -189,12 +190,10 @@ fn check_dpids(
     patient: Option<&Patient>,
     report: &mut Report,
 ) {
-    let in_fleet = patient.and_then(|it| {
-        it.client
-            .get::<Vec<crate::node::SwitchView>>("switches", &())
-            .ok()
-    });
-    let in_fleet = in_fleet.into_iter().flatten().map(|it| it.dpid);
+    let served: Vec<PortView> = patient
+        .and_then(|it| it.client.get("ports", &()).ok())
+        .unwrap_or_default();
+    let in_fleet = served.iter().map(|it| it.switch);
     let mut taken: BTreeSet<_> = all
         .iter()
         .filter_map(|it| it.dpid)
@@ -222,6 +221,13 @@ fn check_dpids(
     };
 
     let (mut first, mut found) = (BTreeMap::new(), BTreeSet::new());
+    // The one that is being served keeps its dpid.
+    let mut ours = ours.to_vec();
+    ours.sort_by_key(|bridge| {
+        !served
+            .iter()
+            .any(|it| Some(it.switch) == bridge.dpid && bridge.ports.contains(&it.name))
+    });
     for (bridge, dpid) in ours.iter().filter_map(|it| Some((it, it.dpid?))) {
         if let Some(other) = first.insert(dpid, &bridge.name) {
             found.insert(dpid);

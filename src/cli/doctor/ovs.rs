@@ -14,6 +14,7 @@ pub struct Bridge {
     pub protocols: String,
     pub is_secure: bool,
     pub has_in_band_flows: bool,
+    pub ports: Vec<String>,
     /// Its controllers and listeners, such as `tcp:192.0.2.1:6653`.
     pub targets: Vec<String>,
 }
@@ -45,11 +46,20 @@ fn list<Row: DeserializeOwned>(table: &str, columns: &str) -> anyhow::Result<Vec
 /// In order of name.
 pub fn bridges() -> anyhow::Result<Vec<Bridge>> {
     let controllers: Vec<[String; 3]> = list("Controller", "_uuid,target,connection_mode")?;
-    let rows: Vec<[String; 6]> = list(
+    let ports: Vec<[String; 2]> = list("Port", "_uuid,name")?;
+    let rows: Vec<[String; 7]> = list(
         "Bridge",
-        "name,datapath_id,protocols,fail_mode,other_config,controller",
+        "name,datapath_id,protocols,fail_mode,other_config,controller,ports",
     )?;
-    let bridge = |[name, dpid, protocols, fail_mode, other_config, ids]: [String; 6]| {
+    let bridge = |[
+        name,
+        dpid,
+        protocols,
+        fail_mode,
+        other_config,
+        ids,
+        port_ids,
+    ]: [String; 7]| {
         let own = || controllers.iter().filter(|[id, ..]| ids.contains(id));
         let is_in_band = |[_, target, mode]: &[String; 3]| {
             mode != "out-of-band" && (target.starts_with("tcp:") || target.starts_with("ssl:"))
@@ -58,6 +68,11 @@ pub fn bridges() -> anyhow::Result<Vec<Bridge>> {
             name,
             dpid: dpid.parse().ok(),
             protocols,
+            ports: ports
+                .iter()
+                .filter(|[id, _]| port_ids.contains(id))
+                .map(|[_, name]| name.clone())
+                .collect(),
             is_secure: fail_mode == "secure",
             has_in_band_flows: !other_config
                 .split(' ')
