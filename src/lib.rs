@@ -3,6 +3,7 @@
 //! Everything from [`wire`] to [`node`] is free of I/O: it takes the time and an input, and yields
 //! outputs and its next deadline. [`daemon`] drives it with sockets, and [`lab`] with a virtual clock.
 
+pub mod app;
 pub mod cli;
 pub mod cluster;
 pub mod daemon;
@@ -10,6 +11,7 @@ pub mod election;
 pub mod forwarding;
 pub mod lab;
 pub mod node;
+pub mod relay;
 pub mod station;
 pub mod switch;
 pub mod wire;

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    greylag::cli::main()
+    greylag::app::main(|forwarding| forwarding)
 }

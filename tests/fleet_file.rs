@@ -85,6 +85,7 @@ fn every_key_is_read() {
     let expected = NodeConfig {
         lead: Lead::Auto,
         tls: Default::default(),
+        relay: None,
         id: NodeId(1),
         switch: Some(Dpid(26)),
         openflow: "127.0.0.1:6701".parse().unwrap(),

@@ -26,6 +26,10 @@ pub struct Args {
     /// How often followers check on the master [default: 30ms]
     #[arg(long, value_name = "TIME", value_parser = echo_interval)]
     echo_interval: Option<Duration>,
+    /// Drill another controller: the command that starts one on 127.0.0.1 and {port}, for node {node}.
+    /// The switches are then in a line, unless there is a --topology
+    #[arg(long, value_name = "COMMAND", value_parser = command)]
+    relay: Option<::std::vec::Vec<String>>,
     /// Break nothing, and keep the fleet up until Ctrl-C, to be watched on its dashboard
     #[arg(long, conflicts_with_all = ["fault", "json"])]
     keep: bool,
@@ -42,15 +46,29 @@ fn echo_interval(text: &str) -> anyhow::Result<Duration> {
     Ok(interval)
 }
 
+fn command(text: &str) -> anyhow::Result<Vec<String>> {
+    ensure!(
+        text.contains("{port}"),
+        "it must have {{port}} where the controller is told its OpenFlow port"
+    );
+    shlex::split(text).context("a quote is not closed")
+}
+
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    ensure!(
+        args.relay.is_some() || !args.fault.is_of_controller(),
+        "that fault needs --relay"
+    );
     let drill = Drill {
         greylag: std::env::current_exe().context("cannot find this executable")?,
         topology: match &args.topology {
             Some(path) => Topology::load_graphml(path).context(path.display().to_string())?,
+            None if args.relay.is_some() => Topology::line(args.nodes.into()),
             None => Topology::ring_with_chords(args.nodes.into()),
         },
         fault: args.fault,
         echo_interval: args.echo_interval,
+        relay: args.relay.clone(),
     };
     let tell = |step| {
         if !args.json {
@@ -65,7 +83,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let report = drill.run(tell)?;
     print(match args.json {
         true => serde_json::to_string_pretty(&report)?,
-        false => describe(&report),
+        false => describe(&report, drill.promises()),
     })?;
     let broken: Vec<_> = report.broken.keys().map(|it| it.statement()).collect();
     ensure!(broken.is_empty(), "a promise broke: {}", broken.join("; "));
@@ -85,10 +103,9 @@ fn narrate(step: Step, fault: Fault) -> String {
                  with {links} link{plural}."
             )
         }
-        Step::Sending(master) => format!(
-            "Node {master} is master. Sending a running flow, a new flow each millisecond, \
-             and broadcasts."
-        ),
+        Step::Sending(master) => {
+            format!("Node {master} is master. Sending a running flow, new flows and broadcasts.")
+        }
         Step::Up {
             node,
             process,
@@ -98,6 +115,8 @@ fn narrate(step: Step, fault: Fault) -> String {
             Fault::Stop => format!("Stopping node {node} (SIGTERM)."),
             Fault::Kill => format!("Killing node {node} (SIGKILL)."),
             Fault::Freeze => format!("Freezing node {node} (SIGSTOP)."),
+            Fault::KillController => format!("Killing node {node}'s controller (SIGKILL)."),
+            Fault::FreezeController => format!("Freezing node {node}'s controller (SIGSTOP)."),
             Fault::Partition => format!("Cutting node {node} off from its peers and switches."),
         },
         Step::Returning(node) => {
@@ -105,13 +124,15 @@ fn narrate(step: Step, fault: Fault) -> String {
                 Fault::Stop | Fault::Kill => "Restarting",
                 Fault::Freeze => "Thawing",
                 Fault::Partition => "Reconnecting",
+                Fault::KillController => "Restarting the controller of",
+                Fault::FreezeController => "Thawing the controller of",
             };
             format!("{verb} node {node}, which should follow its successor.")
         }
     }
 }
 
-fn describe(report: &Report) -> String {
+fn describe(report: &Report, promises: impl Iterator<Item = Promise>) -> String {
     let (timeline, gaps, packets) = (report.timeline_ms, report.longest_gap_ms, report.packets);
     let elected = match report.new_master {
         Some(node) => format!("elected node {node}"),
@@ -138,7 +159,13 @@ fn describe(report: &Report) -> String {
     };
 
     let mut lines = vec!["\nAfter the fault".to_owned()];
-    lines.extend(events.map(time));
+    // With a controller's fault there is a handover, and no election.
+    lines.extend(
+        events
+            .into_iter()
+            .filter(|it| it.1.is_some() || !report.fault.is_of_controller())
+            .map(time),
+    );
     lines.push("\nLongest gap in new flows".to_owned());
     lines.push(time(("with no fault", Some(gaps.no_fault))));
     lines.push(time(("across the fault", Some(gaps.fault))));
@@ -150,7 +177,7 @@ fn describe(report: &Report) -> String {
     lines.push(loss("new flows", packets.new_flows));
     lines.push(loss("broadcasts", packets.broadcasts));
     lines.push("\nPromises".to_owned());
-    lines.extend(Promise::ALL.map(verdict));
+    lines.extend(promises.map(verdict));
     if !report.logs.is_empty() {
         lines.push(format_logs(&report.logs));
     }

@@ -27,6 +27,7 @@ use clap::{Parser, Subcommand};
 use comfy_table::{Table, presets};
 
 use crate::daemon::http::{EventsQuery, FlowsQuery, HostsQuery, PathQuery, PortsQuery};
+use crate::node::AppMaker;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -90,9 +91,9 @@ enum Command {
 }
 
 impl Command {
-    fn run(self) -> anyhow::Result<()> {
+    fn run(self, app: &AppMaker) -> anyhow::Result<()> {
         match self {
-            Self::Run(args) => run::run(&args),
+            Self::Run(args) => run::run(&args, app),
             Self::Status(args) => status::run(&args),
             Self::Nodes(args) => lists::nodes(&args),
             Self::Switches(args) => lists::switches(&args),
@@ -127,8 +128,8 @@ pub fn grammar() -> clap::Command {
 }
 
 /// Runs the command named on the command line.
-pub fn main() -> ExitCode {
-    match Cli::parse().command.run() {
+pub fn main(app: AppMaker) -> ExitCode {
+    match Cli::parse().command.run(&app) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // This form gives the causes on one line, and never a backtrace. If standard error is

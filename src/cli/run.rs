@@ -10,9 +10,11 @@ use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
 
 use super::address;
+use crate::daemon::fleet::resolve_relay;
 use crate::daemon::{self, Launch};
 use crate::election::NodeId;
 use crate::lab::drill::process::die_with;
+use crate::node::AppMaker;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,21 +37,28 @@ pub struct Args {
     /// station's journal and databases [default: rules alone, under ~/.local/state/greylag; on a station, /var/lib/greylag]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// Hand the switches to the controller here, instead of forwarding [default: the node's `relay`]
+    #[arg(long, value_name = "ADDR", value_parser = resolve_relay)]
+    relay: Option<SocketAddr>,
     /// The drill or test that started this node, which it must not outlive
     #[arg(long, value_name = "PID", hide = true)]
     parent: Option<u32>,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<()> {
+pub fn run(args: &Args, app: &AppMaker) -> anyhow::Result<()> {
     args.parent.map(die_with).transpose()?;
     let _flushes_on_drop = start_logging()?;
-    daemon::run(Launch {
-        fleet: args.config.clone().zip(args.node.map(NodeId)),
-        listen: args.listen,
-        http: args.http,
-        token_file: args.token_file.clone(),
-        state_dir: args.state_dir.clone(),
-    })
+    daemon::run(
+        Launch {
+            fleet: args.config.clone().zip(args.node.map(NodeId)),
+            listen: args.listen,
+            http: args.http,
+            token_file: args.token_file.clone(),
+            state_dir: args.state_dir.clone(),
+            relay: args.relay,
+        },
+        app,
+    )
 }
 
 /// Lines go through a queue that drops them when full, so that a slow reader cannot stall the node.

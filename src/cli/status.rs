@@ -86,7 +86,10 @@ fn summary(status: &Status) -> String {
         "load      {} PACKET_INs a second in this domain{verdict}",
         status.load
     ));
-    lines.push(format!("network   {links} links, {hosts} hosts"));
+    lines.push(match status.controller {
+        Some(state) => format!("relay     the controller is {}", super::word(&state)),
+        None => format!("network   {links} links, {hosts} hosts"),
+    });
     lines.push(format!("capacity  {capacity} PACKET_INs a second"));
     lines.extend(
         status

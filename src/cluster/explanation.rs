@@ -69,7 +69,9 @@ impl Cluster {
         let are_all = |lead| rivals().all(|it| self.directory.lead(it.id) == lead);
         let reason = match rivals().find(|it| !is_less_fit(it)) {
             _ if rivals().next().is_none() => "It was the only node to choose from.",
-            None if are_all(Lead::Never) => "The others have lead = \"never\", or stand by for it.",
+            None if are_all(Lead::Never) => {
+                "The others have lead = \"never\", stand by for it, or have no controller ready."
+            }
             None if self.directory.lead(own.id) == Lead::Prefer => "It has lead = \"prefer\".",
             None => "It reaches more switches than any other willing node.",
             Some(_) if fits(load, own.capacity) && rivals().all(|it| !fits(load, it.capacity)) => {

@@ -119,6 +119,7 @@ impl Cluster {
             profile: Profile {
                 peer: settings.own().clone(),
                 capacity: settings.capacity,
+                unable: settings.relay.is_some(),
                 ..Profile::default()
             },
             partner: settings.partner,

@@ -47,6 +47,8 @@ pub enum HandoverError {
     NotMember(NodeId),
     #[error("node {0} has lead = \"never\"")]
     Unwilling(NodeId),
+    #[error("node {0}'s relayed controller is not ready")]
+    Unable(NodeId),
     #[error("node {0} does not reach all of the master's switches")]
     OutOfReach(NodeId),
     #[error("node {0} lacks the capacity for this domain's load")]
@@ -254,7 +256,9 @@ impl Cluster {
         let heir = directory.profile(id).filter(|it| is_member && !it.leaving);
         let heir = heir.ok_or(HandoverError::NotMember(id))?;
         let mut switches = master.holdings.held.iter();
-        if directory.lead(id) == Lead::Never {
+        if heir.unable {
+            Err(HandoverError::Unable(id))
+        } else if directory.lead(id) == Lead::Never {
             Err(HandoverError::Unwilling(id))
         } else if !switches.all(|&dpid| directory.could_reach(&heir.holdings, dpid)) {
             Err(HandoverError::OutOfReach(id))
@@ -289,6 +293,15 @@ impl Cluster {
             _ => self.relay_content(now, reign.master, Content::Handover(number(heir))),
         }
         Ok(heir)
+    }
+
+    /// Hands over at once, if this node is master and another can be.
+    pub fn abdicate(&mut self, now: Instant) {
+        let own = self.live_reign().filter(|it| it.master == self.id);
+        if let Some((own, heir)) = own.and_then(|it| Some((it, self.best_heir(it)?))) {
+            info!("handing over to node {heir}, whose controller is ready");
+            self.appoint(now, own, heir, false);
+        }
     }
 
     fn best_heir(&self, reign: Reign) -> Option<NodeId> {

@@ -34,6 +34,8 @@ pub struct Profile {
     pub predecessor: Option<Reign>,
     pub holdings: Holdings,
     pub leaving: bool,
+    /// Its relayed controller is not ready.
+    pub unable: bool,
     /// The nodes that a master expects to succeed it.
     pub heirs: BTreeSet<NodeId>,
     /// Present on the machine that leads a ground station.
@@ -61,6 +63,7 @@ impl Profile {
             held: dpids(&self.holdings.held),
             undialled: dpids(&self.holdings.undialled),
             leaving: self.leaving,
+            unable: self.unable,
             heirs: numbers(&self.heirs),
             switch: self.peer.switch.map(|dpid| dpid.0),
             dial: self.peer.dial.map(|it| it.to_string()).unwrap_or_default(),
@@ -107,6 +110,7 @@ impl Profile {
                 undialled: dpids(record.undialled),
             },
             leaving: record.leaving,
+            unable: record.unable,
             heirs: node_ids(&record.heirs),
             station: record.station,
         })

@@ -20,6 +20,10 @@ pub struct Settings {
     pub partner: Option<NodeId>,
     /// C(v), in PACKET_INs a second.
     pub capacity: f64,
+    /// Whether that was measured, rather than given.
+    pub is_capacity_auto: bool,
+    /// The controller that its switches are handed to.
+    pub relay: Option<SocketAddr>,
     pub election: Election,
     pub timing: Timing,
     pub key: Key,
@@ -37,6 +41,8 @@ impl Settings {
             neighbours: BTreeSet::new(),
             partner: None,
             capacity: f64::from(u32::MAX),
+            is_capacity_auto: true,
+            relay: None,
             election: Election::default(),
             timing: Timing::DEFAULT,
             key: Key::new(&[]),

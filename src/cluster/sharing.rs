@@ -128,6 +128,17 @@ impl Cluster {
         }
     }
 
+    pub fn set_able(&mut self, now: Instant, is_able: bool) {
+        if std::mem::replace(&mut self.profile.unable, !is_able) == is_able {
+            self.profile_changed(now);
+        }
+    }
+
+    pub fn set_capacity(&mut self, now: Instant, capacity: f64) {
+        self.profile.capacity = capacity;
+        self.profile_changed(now);
+    }
+
     /// Brings the profile into line with the links and the role.
     pub(super) fn update_profile(&mut self, now: Instant) {
         let profile = &mut self.profile;

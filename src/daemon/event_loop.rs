@@ -141,6 +141,7 @@ impl EventLoop {
     pub fn run(mut self) -> anyhow::Result<Node> {
         let mut events = Events::with_capacity(1024);
         while !self.is_done {
+            self.switches.resume(&self.node);
             let has_backlog = self.switches.has_readable()
                 || self
                     .outlets
@@ -228,6 +229,7 @@ impl EventLoop {
                         .expect("a node with neighbours has a peer address");
                     peers.transmit(now, node, registry, message);
                 }
+                Output::FlowSetUp(time) => self.histograms.flow_setup.observe(time, 1),
                 Output::FailedOver(outage) => self.histograms.failover.observe(outage, 1),
                 Output::Station(output) => self
                     .outlets

@@ -10,6 +10,9 @@ use super::Plan;
 use super::fleet::{Fleet, HOW_TO_MAKE, Secret};
 use crate::election::NodeId;
 
+/// That of a relayed controller, until it has been timed.
+const UNMEASURED_CAPACITY: f64 = 10_000.0;
+
 /// The default is a single controller. The options outrank the fleet file.
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
@@ -19,6 +22,7 @@ pub struct Launch {
     pub http: Option<SocketAddr>,
     pub token_file: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
+    pub relay: Option<SocketAddr>,
 }
 
 impl Launch {
@@ -39,6 +43,23 @@ impl Launch {
         plan.openflow = self.listen.unwrap_or(plan.openflow);
         plan.http = self.http.or(plan.http);
         plan.state_dir = self.state_dir.clone().or(plan.state_dir);
+        plan.settings.relay = self.relay.or(plan.settings.relay);
+        if let Some(relay) = plan.settings.relay {
+            ensure!(
+                plan.rules.is_empty(),
+                "rules need the built-in forwarding, which a node that relays does not run"
+            );
+            let is_own = relay.port() == plan.openflow.port()
+                && (relay.ip() == plan.openflow.ip()
+                    || relay.ip().is_loopback() && plan.openflow.ip().is_unspecified());
+            ensure!(
+                !is_own,
+                "{relay} is where this node itself listens; give it or the controller another port"
+            );
+            if plan.settings.is_capacity_auto {
+                plan.settings.capacity = UNMEASURED_CAPACITY;
+            }
+        }
         if let Some(path) = &self.token_file {
             plan.token = Some(Secret::read_token(path).map_err(anyhow::Error::msg)?);
         }

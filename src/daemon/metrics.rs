@@ -6,7 +6,7 @@ use std::time::Duration;
 use prometheus::TextEncoder;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
-use crate::node::{Latency, NodeRole, StationStatus, Status, SwitchStatus};
+use crate::node::{ControllerState, Latency, NodeRole, StationStatus, Status, SwitchStatus};
 use crate::station::State;
 
 const FLOW_SETUP_BOUNDS: &[f64] = &[
@@ -121,6 +121,7 @@ pub fn render(status: &Status, histograms: &Histograms) -> String {
         ("rules_single_copy", GAUGE, "Rules from the API that no other node has on disk.", vec![gauge(status.rules.single_copy as f64)]),
         ("reload_failed", GAUGE, "1 if the last reload was refused, and otherwise 0.", vec![gauge(f64::from(status.reload_error.is_some()))]),
         ("build_info", GAUGE, "1, with the version as a label.", vec![labelled(gauge(1.0), "version", env!("CARGO_PKG_VERSION"))]),
+        ("controller_up", GAUGE, "On a node that relays: 1 while its controller is ready, and otherwise 0.", status.controller.iter().map(|&it| gauge(f64::from(it == ControllerState::Up))).collect()),
         ("overloaded", GAUGE, "1 while the load of this node's domain is over its master's capacity.", vec![gauge(f64::from(status.overloaded))]),
         ("elections_total", COUNTER, "Elections that this node took part in.", vec![counter(counters.elections)]),
         ("members", GAUGE, "Reachable nodes in this node's domain.", vec![gauge(status.members.len() as f64)]),

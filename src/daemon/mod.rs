@@ -39,7 +39,7 @@ use self::event_loop::{EventLoop, Outlets};
 use self::reload::Reloader;
 use self::routes::{Router, Routing};
 use self::state::State;
-use crate::node::Node;
+use crate::node::{AppMaker, Node};
 
 const LAST_NOTIFY_LIMIT: Duration = Duration::from_secs(10);
 
@@ -50,7 +50,7 @@ pub fn raise_descriptor_limit() -> nix::Result<u64> {
 }
 
 /// Runs a node until it is told to stop.
-pub fn run(launch: Launch) -> anyhow::Result<()> {
+pub fn run(launch: Launch, app: &AppMaker) -> anyhow::Result<()> {
     let plan = Arc::new(launch.plan()?);
     raise_descriptor_limit()?;
 
@@ -65,7 +65,7 @@ pub fn run(launch: Launch) -> anyhow::Result<()> {
         None => (None, None, None),
     };
     let now = Instant::now();
-    let mut node = Node::new(now, &plan.settings, settings);
+    let mut node = Node::with_app(now, &plan.settings, settings, app);
     pulse::set_wall_clock(&mut node);
     node.restore(now, state.load()?);
 

@@ -29,7 +29,6 @@ const fn loopback(port: u16) -> SocketAddr {
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub settings: Settings,
-    pub is_capacity_measured: bool,
     pub openflow: SocketAddr,
     pub is_openflow_tls: bool,
     pub http: Option<SocketAddr>,
@@ -60,7 +59,6 @@ impl Plan {
                 key: Key::new(&secret),
                 ..Settings::alone(getrandom::u64()?)
             },
-            is_capacity_measured: true,
             openflow: DEFAULT_OPENFLOW,
             is_openflow_tls: false,
             token: None,
@@ -126,7 +124,6 @@ impl Plan {
         });
         let addresses = nodes().filter(|node| neighbours.contains(&node.id));
         Ok(Self {
-            is_capacity_measured: own.capacity == Capacity::Auto,
             openflow: own.openflow,
             is_openflow_tls: own.tls.openflow,
             token: fleet.token.clone(),
@@ -152,6 +149,8 @@ impl Plan {
                     Capacity::PerSecond(capacity) => capacity,
                     Capacity::Auto => capacity::measure()?,
                 },
+                is_capacity_auto: own.capacity == Capacity::Auto,
+                relay: own.relay,
                 election: fleet.election,
                 timing: Timing {
                     echo_interval: fleet.echo_interval,

@@ -69,6 +69,7 @@ fn successor(launch: &Launch, old: &Plan) -> anyhow::Result<Plan> {
         ("http", new.http == old.http),
         ("interfaces", new.interfaces == old.interfaces),
         ("routes", new.routes == old.routes),
+        ("relay", new.settings.relay == old.settings.relay),
         ("station", new.station == old.station),
         (
             "switch",
@@ -86,7 +87,7 @@ fn successor(launch: &Launch, old: &Plan) -> anyhow::Result<Plan> {
         );
     }
     new.settings.boot = old.settings.boot;
-    if new.is_capacity_measured && old.is_capacity_measured {
+    if new.settings.is_capacity_auto && old.settings.is_capacity_auto {
         // Under load the figure would be lower, and might move the master.
         new.settings.capacity = old.settings.capacity;
     }

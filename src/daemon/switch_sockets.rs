@@ -1,4 +1,4 @@
-//! The TCP connections to switches, read in turn so that none can starve the rest.
+//! The TCP connections to switches and to a relayed controller, read in turn so that none can starve the rest.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
@@ -44,6 +44,8 @@ pub struct SwitchSockets {
 
     sockets: Vec<Option<Socket>>,
     readable: VecDeque<(ConnectionId, Instant)>,
+    /// Those that have bytes waiting, which the node has no room for.
+    paused: Vec<(ConnectionId, Instant)>,
     buffer: Box<[u8]>,
 }
 
@@ -58,6 +60,7 @@ impl SwitchSockets {
             listens_with_tls: false,
             sockets: Vec::new(),
             readable: VecDeque::new(),
+            paused: Vec::new(),
             buffer: vec![0; BATCH_BYTES].into(),
         })
     }
@@ -150,6 +153,13 @@ impl SwitchSockets {
         }
     }
 
+    pub fn resume(&mut self, node: &Node) {
+        self.readable.extend(
+            self.paused
+                .extract_if(.., |&mut (id, _)| !node.is_paused(id)),
+        );
+    }
+
     pub fn has_readable(&self) -> bool {
         !self.readable.is_empty()
     }
@@ -157,6 +167,10 @@ impl SwitchSockets {
     /// Gives the next connection its turn.
     pub fn read_next(&mut self, now: Instant, node: &mut Node) -> Option<Turn> {
         let (id, since) = self.readable.pop_front()?;
+        if node.is_paused(id) {
+            self.paused.push((id, since));
+            return Some(Turn { flows: 0, since });
+        }
         let socket = self.sockets[id.0].as_mut().expect("closing unqueues");
         let mut flows = 0;
         match socket.stream.read(&mut self.buffer) {
@@ -201,6 +215,7 @@ impl SwitchSockets {
     fn remove(&mut self, now: Instant, node: &mut Node, id: ConnectionId) {
         self.sockets[id.0] = None;
         self.readable.retain(|&(queued, _)| queued != id);
+        self.paused.retain(|&(queued, _)| queued != id);
         node.disconnected(now, id);
     }
 }

@@ -43,8 +43,10 @@ pub trait App: Send {
 
     fn event(&mut self, cx: &mut dyn Context, event: Event);
 
-    /// When the app next wants [`Event::Timeout`].
-    fn deadline(&self) -> Option<Instant>;
+    /// When the app next wants [`Event::Timeout`]. By default, when its forwarding does.
+    fn deadline(&self) -> Option<Instant> {
+        self.forwarding().and_then(App::deadline)
+    }
 
     /// The built-in forwarding, if the app is or holds it. The API lists its links and hosts.
     fn forwarding(&self) -> Option<&Forwarding> {
@@ -63,6 +65,7 @@ pub enum Handled {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Event<'a> {
     /// This node now holds the switch, whose ports that are up are these.
     Gained {
@@ -114,7 +117,8 @@ pub trait Context {
     /// The round trip to the farthest held switch.
     fn longest_round_trip(&self) -> Duration;
 
-    /// Sets or removes a record on every node. The latest write to a key wins.
+    /// Sets or removes a record on every other node. The latest write to a key wins. The built-in
+    /// forwarding's keys begin with a lower-case letter.
     fn write(&mut self, key: &[u8], value: Option<Vec<u8>>);
 
     /// Sends bytes to the app on another node. They arrive at most once.

@@ -24,7 +24,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
 pub use app::{App, Context, Event, Handled, Place, PortName, PortState};
-pub use flows::Kind as FlowKind;
+pub use flows::{Kind as FlowKind, RULE_TABLE};
 use foldhash::fast::FixedState;
 pub use inventory::{HostView, LinkEnd, LinkView, PathError, PathStep, PortKind, PortView};
 pub use rules::{

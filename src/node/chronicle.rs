@@ -42,6 +42,8 @@ pub enum Occasion {
     Gone,
     Unreached,
     Handover,
+    /// The master's relayed controller failed.
+    Controller,
     /// The master found a better one.
     Placement,
     Overload,
@@ -78,6 +80,13 @@ impl Node {
             to: self.cluster.id(),
             cause: match (reigning.origin, failover.map(|it| it.cause)) {
                 (Origin::ByHand, _) => Occasion::Handover,
+                (Origin::Appointed, _)
+                    if reigning
+                        .predecessor
+                        .is_some_and(|it| !self.cluster.directory().is_able(it.master)) =>
+                {
+                    Occasion::Controller
+                }
                 (Origin::Appointed, _) => Occasion::Placement,
                 (Origin::Planned, _) => Occasion::Overload,
                 (Origin::Seceded, _) | (_, Some(Cause::Unreached)) => Occasion::Unreached,

@@ -1,5 +1,6 @@
 //! The node as its app sees it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -9,10 +10,36 @@ use super::reports::Reporter;
 use super::switches::{ConnectionId, Switches};
 use crate::cluster::{Cluster, Role, kind};
 use crate::election::NodeId;
-use crate::forwarding::{App, Context, Event, PortName, PortState};
+use crate::forwarding::{App, Context, Event, Forwarding, PortName, PortState};
 use crate::switch::PortInfo;
 use crate::wire::openflow::{Dpid, Message};
 use crate::wire::peer::Key;
+
+/// Makes each node's app, given the built-in forwarding. By default that is the app.
+#[derive(Clone)]
+pub struct AppMaker(Arc<dyn Fn(Forwarding) -> Box<dyn App> + Send + Sync>);
+
+impl AppMaker {
+    pub fn new<A: App + 'static>(make: impl Fn(Forwarding) -> A + Send + Sync + 'static) -> Self {
+        Self(Arc::new(move |it| Box::new(make(it))))
+    }
+
+    pub(super) fn make(&self, forwarding: Forwarding) -> Box<dyn App> {
+        self.0(forwarding)
+    }
+}
+
+impl Default for AppMaker {
+    fn default() -> Self {
+        Self::new(|forwarding| forwarding)
+    }
+}
+
+impl std::fmt::Debug for AppMaker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("AppMaker")
+    }
+}
 
 pub struct AppContext<'a> {
     now: Instant,

@@ -101,7 +101,12 @@ impl Node {
                 && self.dialler.attempt(now, dpid)
             {
                 let address = self.cluster.directory().dialable()[&dpid];
-                let id = self.switches.open(now, address.to_string(), Some(dpid));
+                let id = self.switches.open(
+                    now,
+                    address.to_string(),
+                    Some(dpid),
+                    self.offered_versions(),
+                );
                 self.outputs.push_back(Output::Dial(id, address));
             }
         }

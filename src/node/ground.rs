@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::{Node, Output};
+use super::{ControllerState, Node, Output};
 use crate::election::NodeId;
 use crate::station::{self, ADDRESS, JOURNAL, Mode, Service, Stand, State, Station};
 use crate::wire::peer::proto::station_message::Content;
@@ -179,6 +179,10 @@ impl Node {
 
     pub(super) fn step_ground(&mut self, now: Instant) {
         let (is_claiming, switches) = self.ground_switches();
+        let has_failed = matches!(
+            self.controller_state(),
+            Some(ControllerState::Down | ControllerState::Frozen)
+        );
         let Some(ground) = &mut self.ground else {
             return;
         };
@@ -188,6 +192,7 @@ impl Node {
         station.set_service(
             CONTROLLER,
             match is_claiming && state != State::Active {
+                _ if has_failed => Service::Failed("the relayed controller does not answer".into()),
                 true => Service::Changing("taking the switches".into()),
                 false => Service::Running(state.mode()),
             },

@@ -17,11 +17,13 @@ mod openflow;
 mod orphans;
 mod overview;
 mod pins;
+mod relaying;
 mod reports;
 mod rivals;
 mod rulebook;
 mod status;
 mod switches;
+mod vigil;
 mod vitals;
 mod witness;
 
@@ -32,6 +34,7 @@ use std::time::{Duration, Instant};
 
 pub use chronicle::{Occasion, Succession};
 pub use complaints::Complaint;
+pub use context::AppMaker;
 pub use failover::{Cause, Failover};
 pub use ground::{SwitchoverError, tiebreak};
 pub use overview::{Neighbour, NodeView, Overview, Presence, StationView, SwitchView};
@@ -40,6 +43,7 @@ use serde_json::json;
 pub use status::{Counters, NodeRole, RuleCounts, StationStatus, Status, SwitchStatus};
 pub use switches::ConnectionId;
 use tracing::info;
+pub use vigil::ControllerState;
 pub use vitals::{Latency, Website};
 
 use self::complaints::Complaints;
@@ -48,6 +52,7 @@ use self::failover::Timeline;
 use self::ground::Ground;
 use self::keyring::Keyring;
 use self::mesh::MeshView;
+use self::relaying::{NoApp, Relay};
 use self::reports::Reporter;
 use self::rulebook::Rulebook;
 use self::switches::Switches;
@@ -75,7 +80,7 @@ const REVIEW_COST: Duration = Duration::from_micros(10);
 pub enum Output {
     /// Write out this connection's [`Node::outbox`].
     Write(ConnectionId),
-    /// Connect to a switch's `dial` address. A failure is reported as a disconnection.
+    /// Connect to a switch's `dial` address, or to the relayed controller. A failure is reported as a disconnection.
     Dial(ConnectionId, SocketAddr),
     /// Close this connection, after one try at writing its outbox, and report it disconnected.
     Close(ConnectionId),
@@ -84,6 +89,8 @@ pub enum Output {
     Routes(Routes),
     /// This node has taken over, this long after the old master's last sign of life.
     FailedOver(Duration),
+    /// The relayed controller has set up a flow, this long after it was sent the packet.
+    FlowSetUp(Duration),
     Station(station::Output),
     /// Give the journal what this node sent it. Answers go by [`Node::send_to_station`].
     Journal(NodeId, Content),
@@ -99,6 +106,9 @@ pub struct Node {
     cluster: Cluster,
     switches: Switches,
     app: Box<dyn App>,
+    relay: Option<Relay>,
+    /// Whether C(v) is to follow what the relayed controller is seen to manage.
+    is_capacity_relayed: bool,
     dialler: Dialler,
     mesh: MeshView,
     ground: Option<Ground>,
@@ -139,11 +149,25 @@ pub struct Node {
 impl Node {
     /// A node that runs the built-in forwarding.
     pub fn new(now: Instant, settings: &Settings, station: Option<station::Settings>) -> Self {
-        let forwarding = Forwarding::new(&settings.key, settings.boot);
+        Self::with_app(now, settings, station, &AppMaker::default())
+    }
+
+    /// One that runs an app, unless it relays.
+    pub fn with_app(
+        now: Instant,
+        settings: &Settings,
+        station: Option<station::Settings>,
+        app: &AppMaker,
+    ) -> Self {
         Self {
             cluster: Cluster::new(now, settings),
             switches: Switches::default(),
-            app: Box::new(forwarding),
+            app: match settings.relay {
+                Some(_) => Box::new(NoApp),
+                None => app.make(Forwarding::new(&settings.key, settings.boot)),
+            },
+            relay: settings.relay.map(|address| Relay::new(now, address)),
+            is_capacity_relayed: settings.is_capacity_auto,
             dialler: Dialler::default(),
             mesh: MeshView::default(),
             ground: station.map(|it| Ground::new(now, it)),
@@ -177,6 +201,7 @@ impl Node {
     /// Takes a changed fleet file. Its own id, boot, station and interfaces must be as they were.
     pub fn reconfigure(&mut self, now: Instant, settings: &Settings) {
         self.cluster.reconfigure(now, settings);
+        self.is_capacity_relayed = settings.is_capacity_auto;
         self.offer_key(&settings.key);
         self.publish_vitals(now);
         self.review_soon(now);
@@ -208,6 +233,9 @@ impl Node {
         if now > self.next_step + self.cluster.timing().echo_interval {
             self.cluster.excuse_stall(now);
             self.with_station(now, |it| it.excuse_stall(now));
+            self.relay
+                .iter_mut()
+                .for_each(|it| it.vigil.hear(now, true));
             for (id, _) in self.switches.attached_ids() {
                 self.switches[id].session.liveness.hear(now);
             }
@@ -367,6 +395,7 @@ impl Node {
     fn review(&mut self, now: Instant) {
         self.review_mesh(now);
         self.tend_connections(now);
+        self.review_relay(now);
         self.review_dialling(now);
         self.review_custody(now);
         self.review_orphans(now);
@@ -429,8 +458,11 @@ impl Node {
             .or_else(|| self.switches.pop_writable().map(Output::Write))
     }
 
-    /// The bytes that wait for a switch. The driver removes those that it has written.
+    /// The bytes that wait on a connection. The driver removes those that it has written.
     pub fn outbox(&mut self, id: ConnectionId) -> &mut Vec<u8> {
-        &mut self.switches[id].session.outbox
+        match id.line().zip(self.relay.as_mut()) {
+            Some((index, relay)) => relay.outbox(index),
+            None => &mut self.switches[id].session.outbox,
+        }
     }
 }

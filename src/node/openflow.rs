@@ -9,7 +9,7 @@ use super::{Complaint, Node, Output};
 use crate::forwarding::{self, Handled, Place};
 use crate::switch::{Event, Fault};
 use crate::wire::beacon::BEACON_GROUP;
-use crate::wire::openflow::{Dpid, ErrorCode, Message, PacketIn, PortNo};
+use crate::wire::openflow::{Dpid, ErrorCode, Message, PacketIn, PortNo, Versions};
 
 const CLOGGED: &str = "it does not read what it is sent";
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,18 +25,34 @@ const LAZY_ECHO: Duration = Duration::from_secs(1);
 impl Node {
     /// Takes a connection that a switch made.
     pub fn connected(&mut self, now: Instant, remote: String) -> ConnectionId {
-        self.switches.open(now, remote, None)
+        self.switches
+            .open(now, remote, None, self.offered_versions())
+    }
+
+    pub(super) fn offered_versions(&self) -> Versions {
+        self.relay
+            .as_ref()
+            .map_or(Versions::SUPPORTED, |it| it.versions)
     }
 
     /// Whether a connection that this node is to dial must use TLS.
     pub fn is_dial_tls(&self, id: ConnectionId) -> bool {
         let directory = self.cluster.directory();
-        let owner = self.switches[id].dialled.and_then(|it| directory.owner(it));
+        let dialled = id
+            .line()
+            .is_none()
+            .then(|| self.switches[id].dialled)
+            .flatten();
+        let owner = dialled.and_then(|it| directory.owner(it));
         owner.is_some_and(|it| directory.fleet()[&it].is_dial_tls)
     }
 
-    /// Takes bytes from a switch, and yields how many flows they set up.
+    /// Takes bytes from a connection, and yields how many flows the app set up for them.
     pub fn receive(&mut self, now: Instant, id: ConnectionId, bytes: &[u8]) -> u64 {
+        if let Some(index) = id.line() {
+            self.receive_from_controller(now, index, bytes);
+            return 0;
+        }
         let connection = &mut self.switches[id];
         if connection.state == State::Closing {
             return 0;
@@ -46,6 +62,9 @@ impl Node {
         let mut flows = 0;
         let fed = inbox.feed(bytes, |bytes| {
             match Message::decode(bytes)? {
+                (header, message)
+                    if self.relay.is_some()
+                        && self.relay_from_switch(now, id, (header, &message), bytes) => {}
                 (_, Message::PacketIn(packet)) => {
                     flows += u64::from(self.packet_in(now, id, &packet));
                 }
@@ -112,8 +131,14 @@ impl Node {
             (Event::GenerationRead { previous }, State::Attached(dpid)) => {
                 self.take_generation(now, id, dpid, Some(previous));
             }
-            (Event::BecameMaster, State::Attached(dpid)) => self.take_mastery(now, id, dpid),
-            (Event::Deposed, State::Attached(dpid)) => self.take_deposition(now, id, dpid),
+            (Event::BecameMaster, State::Attached(dpid)) => {
+                self.take_mastery(now, id, dpid);
+                self.step_leg(now, id);
+            }
+            (Event::Deposed, State::Attached(dpid)) => {
+                self.take_deposition(now, id, dpid);
+                self.step_leg(now, id);
+            }
             (Event::PortChanged(port), State::Attached(dpid)) if serving => {
                 let info = connection.session.ports().get(&port);
                 let state = info.map(|it| self.port_state(dpid, it));
@@ -253,18 +278,23 @@ impl Node {
 
     /// Takes the end of a connection, or the failure of a dial. Its id is free again.
     pub fn disconnected(&mut self, now: Instant, id: ConnectionId) {
-        if let State::Attached(dpid) = self.switches[id].state {
-            info!("switch {dpid} disconnected");
+        if let Some(index) = id.line() {
+            self.line_closed(now, index);
+        } else {
+            if let State::Attached(dpid) = self.switches[id].state {
+                info!("switch {dpid} disconnected");
+            }
+            self.detach(now, id);
+            self.switches.remove(id);
         }
-        self.detach(now, id);
         self.outputs
-            .retain(|output| !matches!(output, Output::Close(it) if *it == id));
-        self.switches.remove(id);
+            .retain(|output| !matches!(output, Output::Close(it) | Output::Write(it) if *it == id));
     }
 
     fn detach(&mut self, now: Instant, id: ConnectionId) {
         if let State::Attached(dpid) = self.switches[id].state {
             self.set_serving(now, id, dpid, false);
+            self.drop_leg(now, id);
             self.review_soon(now);
         }
         self.switches.set_state(id, State::Closing);

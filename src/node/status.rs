@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Complaint, Failover, Node};
+use super::{Complaint, ControllerState, Failover, Node};
 use crate::cluster::Role;
 use crate::election::NodeId;
 use crate::forwarding::{Forwarding, RuleState};
@@ -47,6 +47,8 @@ pub struct Status {
     /// The reports that the ground station has yet to acknowledge.
     pub reports_waiting: usize,
     pub station: Option<StationStatus>,
+    /// That of the relayed controller, on a node that has one.
+    pub controller: Option<ControllerState>,
     pub rules: RuleCounts,
     /// The nodes that it knows of and cannot reach.
     pub unreachable: Vec<NodeId>,
@@ -217,6 +219,7 @@ impl Node {
             },
             reports_waiting: self.reporter.waiting(),
             station: self.station_status(),
+            controller: self.controller_state(),
             rules: RuleCounts {
                 all: rules.len(),
                 rejected: rules

@@ -8,8 +8,9 @@ use slab::Slab;
 
 use super::custody::Custody;
 use super::inquiry::Inquiry;
+use super::relaying::Redial;
 use crate::switch::{Inbox, Load, Session};
-use crate::wire::openflow::{Dpid, Message};
+use crate::wire::openflow::{Dpid, Message, Versions};
 
 const BACKLOG: usize = 1 << 20;
 const LARGEST_BACKLOG: usize = 32 << 20;
@@ -17,6 +18,27 @@ const LARGEST_BACKLOG: usize = 32 << 20;
 /// Names a connection until the driver reports it closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(pub usize);
+
+/// Switches have the even ones, and the lines to a relayed controller the odd.
+impl ConnectionId {
+    fn of_switch(index: usize) -> Self {
+        Self(index << 1)
+    }
+
+    pub(super) fn of_line(index: usize) -> Self {
+        Self(index << 1 | 1)
+    }
+
+    #[inline]
+    fn index(self) -> usize {
+        self.0 >> 1
+    }
+
+    #[inline]
+    pub(super) fn line(self) -> Option<usize> {
+        (self.0 & 1 == 1).then_some(self.index())
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -45,6 +67,8 @@ pub struct Connection {
     pub load: Option<Load>,
     pub packet_ins: u64,
     pub inquiries: Vec<Inquiry>,
+    /// Its line to a relayed controller.
+    pub relayed: Redial,
     /// Whether it is among the connections with bytes to write.
     queued: bool,
 }
@@ -75,9 +99,15 @@ pub struct Switches {
 }
 
 impl Switches {
-    pub fn open(&mut self, now: Instant, remote: String, dialled: Option<Dpid>) -> ConnectionId {
-        let id = ConnectionId(self.connections.insert(Connection {
-            session: Session::new(now),
+    pub fn open(
+        &mut self,
+        now: Instant,
+        remote: String,
+        dialled: Option<Dpid>,
+        offered: Versions,
+    ) -> ConnectionId {
+        let id = ConnectionId::of_switch(self.connections.insert(Connection {
+            session: Session::new(now, offered),
             inbox: Inbox::default(),
             state: State::Handshaking,
             remote,
@@ -86,6 +116,7 @@ impl Switches {
             load: None,
             packet_ins: 0,
             inquiries: Vec::new(),
+            relayed: Redial::default(),
             queued: false,
         }));
         self.session(id);
@@ -93,7 +124,7 @@ impl Switches {
     }
 
     pub fn remove(&mut self, id: ConnectionId) {
-        self.connections.remove(id.0);
+        self.connections.remove(id.index());
         self.writable.retain(|&other| other != id);
     }
 
@@ -112,7 +143,7 @@ impl Switches {
 
     pub fn all(&self) -> impl Iterator<Item = (ConnectionId, &Connection)> {
         let connections = self.connections.iter();
-        connections.map(|(index, connection)| (ConnectionId(index), connection))
+        connections.map(|(index, connection)| (ConnectionId::of_switch(index), connection))
     }
 
     pub fn attached(&self) -> impl Iterator<Item = (ConnectionId, Dpid, &Connection)> {
@@ -134,7 +165,7 @@ impl Switches {
     /// A session to send on. The driver will be told to write its outbox.
     #[inline]
     pub fn session(&mut self, id: ConnectionId) -> &mut Session {
-        let connection = &mut self.connections[id.0];
+        let connection = &mut self.connections[id.index()];
         if !std::mem::replace(&mut connection.queued, true) {
             self.writable.push(id);
         }
@@ -159,12 +190,12 @@ impl std::ops::Index<ConnectionId> for Switches {
     type Output = Connection;
 
     fn index(&self, id: ConnectionId) -> &Connection {
-        &self.connections[id.0]
+        &self.connections[id.index()]
     }
 }
 
 impl std::ops::IndexMut<ConnectionId> for Switches {
     fn index_mut(&mut self, id: ConnectionId) -> &mut Connection {
-        &mut self.connections[id.0]
+        &mut self.connections[id.index()]
     }
 }

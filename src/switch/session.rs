@@ -22,10 +22,9 @@ pub enum Fault {
     #[error("it sent a malformed message: {0}")]
     Malformed(#[from] DecodeError),
     #[error(
-        "it offers OpenFlow {0} but neither 1.3 nor 1.4; on Open vSwitch, run \
-         `ovs-vsctl set bridge BRIDGE protocols=OpenFlow13,OpenFlow14`"
-    )]
-    NoCommonVersion(Version),
+        "it offers OpenFlow {0} but not {wanted}; on Open vSwitch, run \
+         `ovs-vsctl set bridge BRIDGE protocols=OpenFlow13,OpenFlow14`", wanted = .1.to_string().replace(", ", " or "))]
+    NoCommonVersion(Version, Versions),
     #[error("it sent OpenFlow {0} after agreeing on another version")]
     WrongVersion(Version),
     #[error("it refused the handshake or a role request: {0}")]
@@ -73,6 +72,7 @@ pub struct Session {
     pub liveness: Liveness,
     since: Instant,
     phase: Phase,
+    offered: Versions,
     version: Version,
     dpid: Option<Dpid>,
     ports: BTreeMap<PortNo, PortInfo>,
@@ -81,19 +81,20 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(now: Instant) -> Self {
+    pub fn new(now: Instant, offered: Versions) -> Self {
         let mut session = Self {
             outbox: Vec::new(),
             liveness: Liveness::new(now),
             since: now,
             phase: Phase::Greeting,
-            version: Version::V1_4,
+            offered,
+            version: offered.highest().expect("some version is offered"),
             dpid: None,
             ports: BTreeMap::new(),
             roles: Roles::default(),
             xid: 0,
         };
-        session.send_small(Message::Hello(Hello::offering(Versions::SUPPORTED)));
+        session.send_small(Message::Hello(Hello::offering(offered)));
         session
     }
 
@@ -103,6 +104,10 @@ impl Session {
 
     pub fn version(&self) -> Version {
         self.version
+    }
+
+    pub fn offered(&self) -> Versions {
+        self.offered
     }
 
     pub fn roles(&self) -> &Roles {
@@ -122,6 +127,18 @@ impl Session {
         Ok(self.xid)
     }
 
+    /// Queues someone else's whole message under an xid of this session's, and yields that.
+    pub fn pass_on(&mut self, bytes: &[u8]) -> u32 {
+        self.send_small(Message::Other {
+            kind: MessageType(bytes[1]),
+            body: &bytes[Header::LENGTH..],
+        })
+    }
+
+    pub fn next_xid(&self) -> u32 {
+        self.xid.wrapping_add(1)
+    }
+
     fn send_small(&mut self, message: Message) -> u32 {
         self.send(&message).expect("the message is a short one")
     }
@@ -131,6 +148,22 @@ impl Session {
         let stamp = (now - self.since).as_micros() as u64;
         self.liveness.ask(now);
         self.send_small(Message::EchoRequest(&stamp.to_be_bytes()));
+    }
+
+    /// A slave asks for the master's heartbeats. This also wakes a connection that we dialled.
+    pub fn set_async(&mut self, with_invalid_ttl: bool) {
+        let usual = AsyncConfig::DEFAULT
+            .get(AsyncKind::PacketIn, Role::Master)
+            .unwrap_or_default();
+        let as_master = usual | (PacketInReason::INVALID_TTL.bit() * u32::from(with_invalid_ttl));
+        let wanted = AsyncConfig::DEFAULT
+            .with(AsyncKind::PacketIn, Role::Master, as_master)
+            .with(
+                AsyncKind::PacketIn,
+                Role::Slave,
+                PacketInReason::PACKET_OUT.bit(),
+            );
+        self.send_small(Message::SetAsync(wanted));
     }
 
     pub fn read_generation(&mut self) {
@@ -237,25 +270,24 @@ impl Session {
         header: Header,
         hello: Hello,
     ) -> Result<Option<Event>, Fault> {
-        let Some(version) = hello.negotiate(header.version, Versions::SUPPORTED) else {
+        let Some(version) = hello.negotiate(header.version, self.offered) else {
             // In the switch's own version, or it could not read the refusal.
-            self.version = header.version.min(Version::V1_4);
+            self.version = header.version.min(self.version);
             self.send_small(Message::Error(ErrorMessage {
                 code: ErrorCode::HELLO_INCOMPATIBLE,
-                data: b"Greylag speaks OpenFlow 1.3 and 1.4",
+                data: format!("Greylag speaks OpenFlow {}", self.offered)
+                    .replace(", ", " and ")
+                    .as_bytes(),
             }));
-            return Err(Fault::NoCommonVersion(header.version));
+            return Err(Fault::NoCommonVersion(header.version, self.offered));
         };
         self.version = version;
         self.phase = Phase::Describing {
             has_ports: false,
             has_role: false,
         };
-        // A slave asks for the master's heartbeats. This also wakes a connection that we dialled.
-        let heartbeats = PacketInReason::PACKET_OUT.bit();
-        let wanted = AsyncConfig::DEFAULT.with(AsyncKind::PacketIn, Role::Slave, heartbeats);
         self.send_small(Message::FeaturesRequest);
-        self.send_small(Message::SetAsync(wanted));
+        self.set_async(false);
         self.send_small(Message::PortDescRequest);
         self.echo(now);
         self.read_generation();

@@ -20,6 +20,7 @@ pub struct Folder {
     pub cluster: String,
     pub tail: String,
     pub http_scheme: &'static str,
+    pub relays: Vec<SocketAddr>,
 }
 
 impl Folder {
@@ -34,6 +35,7 @@ impl Folder {
             cluster: "echo_interval = '300ms'".into(),
             tail: String::new(),
             http_scheme: "",
+            relays: Vec::new(),
         }
     }
 
@@ -52,6 +54,11 @@ impl Folder {
                 (ports.each_ref().map(|it| it.address), self.http_scheme);
             file += &format!(
                 "[[node]]\nid = {id}\nopenflow = '{openflow}'\npeer = '{peer}'\nhttp = '{scheme}{http}'\ncapacity = 25000\n"
+            );
+            file.extend(
+                self.relays
+                    .get(id - 1)
+                    .map(|it| format!("relay = 'tcp:{it}'\n")),
             );
         }
         self.write("fleet.toml", &(file + &self.tail));

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod controller;
 mod folder;
 mod nodes;
 mod raw;
@@ -18,6 +19,7 @@ mod handover;
 mod huge_frames;
 mod metrics;
 mod ovs_ofctl;
+mod relay;
 mod reload;
 mod restart;
 mod rules;

@@ -116,6 +116,7 @@ impl Fleet {
             &mesh.collect(),
             Some(ECHO_INTERVAL),
             None,
+            None,
         );
         Self(members.unwrap())
     }

@@ -9,7 +9,7 @@ use super::{Patient, Report, command, remote_host};
 use crate::cli::spaced;
 use crate::cli::target::Target;
 use crate::daemon::http::{NodeSetup, Setup};
-use crate::node::{Complaint, Status};
+use crate::node::{Complaint, ControllerState, Status};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -160,6 +160,17 @@ fn check_itself(status: &Status, setup: &Setup, report: &mut Report) {
             "reload",
             format!("The last reload was refused: {error}"),
             fix,
+        );
+    }
+    if let Some(state @ (ControllerState::Down | ControllerState::Frozen)) = status.controller {
+        let problem = format!(
+            "The relayed controller is {}, so this node does not stand for election. Start it, at the node's `relay` address.",
+            crate::cli::word(&state)
+        );
+        report.add(
+            "relay",
+            problem,
+            "ss --listening --tcp --processes".to_owned(),
         );
     }
     if status.rules.rejected > 0 {

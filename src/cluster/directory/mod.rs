@@ -315,8 +315,12 @@ impl Directory {
             || self.dialable.contains_key(&dpid) && !holdings.undialled.contains(&dpid)
     }
 
+    pub fn is_able(&self, id: NodeId) -> bool {
+        self.profile(id).is_none_or(|it| !it.unable)
+    }
+
     pub fn lead(&self, id: NodeId) -> Lead {
-        match self.stands_by(id) {
+        match self.stands_by(id) || !self.is_able(id) {
             true => Lead::Never,
             false => self.fleet.get(&id).map_or(Lead::Auto, |peer| peer.lead),
         }

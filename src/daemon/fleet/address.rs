@@ -58,6 +58,10 @@ pub(super) fn resolve_dial(text: &str) -> Result<(SocketAddr, bool), String> {
     }
 }
 
+pub fn resolve_relay(text: &str) -> Result<SocketAddr, String> {
+    resolve_reachable(text.strip_prefix("tcp:").unwrap_or(text))
+}
+
 /// Reads an address to listen at, which may begin with either of two schemes. True for the second.
 pub(super) fn resolve_listener(
     text: &str,

@@ -17,6 +17,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use address::resolve_relay;
 pub use secret::{HOW_TO_MAKE, Secret};
 pub use station::{Check, Database, StationConfig};
 pub use warning::Warning;
@@ -63,6 +64,8 @@ pub struct NodeConfig {
     pub listed_neighbours: Option<Vec<NodeId>>,
     /// Where the node's own switch listens.
     pub dial: Option<SocketAddr>,
+    /// The controller that it hands its switches to.
+    pub relay: Option<SocketAddr>,
     pub tls: TlsUse,
     pub lead: Lead,
     /// Where it finds neighbours by itself.

@@ -43,6 +43,7 @@ pub(super) const NODE: Schema = Schema {
         "neighbours",
         "dial",
         "lead",
+        "relay",
         "interfaces",
         "radios",
         "routes",
@@ -111,6 +112,16 @@ pub(super) fn fleet(text: &str, path: &Path) -> Result<Fleet, Mistake> {
         mesh::check(node, section, &nodes)?;
         station::check_pair(node, section, &nodes, key.is_some())?;
         tls::check(node, section, &tls)?;
+        if let Some(field) = section.get("relay") {
+            if let Some(other) = nodes.iter().find(|it| it.relay.is_none()) {
+                return Err(field.mistake(format!("node {} has none, and would replace this controller's flows at a failover; give each node one", other.id)));
+            }
+            if !rules.is_empty() {
+                return Err(field.mistake(
+                    "[[rule]] needs the built-in forwarding, which a node that relays does not run",
+                ));
+            }
+        }
         for (field, address, name, secret) in [
             ("peer", Some(node.peer), "key_file", &key),
             ("http", node.http, "token_file", &token),
@@ -243,6 +254,10 @@ fn node(id: NodeId, section: &Section) -> Result<NodeConfig, Mistake> {
             .map_or(Ok(Capacity::Auto), capacity)?,
         listed_neighbours: section.get("neighbours").map(node_ids).transpose()?,
         dial: dial.map(|it| it.0),
+        relay: section
+            .get("relay")
+            .map(|it| it.string_with(address::resolve_relay))
+            .transpose()?,
         tls: TlsUse {
             openflow: is_openflow_tls,
             dial: dial.is_some_and(|it| it.1),
@@ -330,6 +345,7 @@ impl<'a> Taken<'a> {
             ("peer", Some(node.peer)),
             ("http", node.http),
             ("dial", node.dial),
+            ("relay", node.relay),
         ];
         for (key, address) in addresses {
             if let Some((address, field)) = address.zip(section.get(key)) {

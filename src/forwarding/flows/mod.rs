@@ -19,7 +19,8 @@ use crate::wire::openflow::{
     Match, MatchBuf, Message, PacketOut,
 };
 
-/// High numbers, which other people's pipelines are unlikely to use.
+/// Where a flow of table 0 sends a frame to be forwarded as usual. The numbers are high ones, which
+/// other people's pipelines are unlikely to use.
 pub const RULE_TABLE: u8 = 199;
 pub const PATH_TABLE: u8 = 200;
 const GUARD_TABLE: u8 = 201;

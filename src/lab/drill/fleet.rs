@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::process::{Port, Process};
-use super::relay::Relays;
+use super::proxy::Proxies;
 use crate::daemon::client::Client;
 use crate::election::NodeId;
 use crate::node::Status;
@@ -20,6 +20,9 @@ pub type Mesh = BTreeMap<NodeId, Vec<NodeId>>;
 pub struct Member {
     pub id: NodeId,
     pub process: Process,
+    /// The one that it relays to.
+    pub controller: Option<Process>,
+    controller_command: Option<Vec<String>>,
     ports: Ports,
     greylag: PathBuf,
     fleet_file: String,
@@ -29,14 +32,17 @@ struct Ports {
     openflow: Port,
     peer: Port,
     http: Port,
+    controller: Port,
 }
 
-/// Starts every node. With `relays`, each gets a fleet file in which its neighbours are relays.
+/// Starts every node, and for each the `controller` that it is to relay to. With `proxies`, each
+/// gets a fleet file in which its neighbours are proxies.
 pub fn start(
     greylag: &Path,
     mesh: &Mesh,
     echo_interval: Option<Duration>,
-    relays: Option<&Relays>,
+    proxies: Option<&Proxies>,
+    controller: Option<&[String]>,
 ) -> anyhow::Result<Vec<Member>> {
     let mut ports = BTreeMap::new();
     for &id in mesh.keys() {
@@ -44,6 +50,7 @@ pub fn start(
             openflow: Port::reserve()?,
             peer: Port::reserve()?,
             http: Port::reserve()?,
+            controller: Port::reserve()?,
         };
         ports.insert(id, reserved);
     }
@@ -55,21 +62,27 @@ pub fn start(
         }
         for (&id, neighbours) in mesh {
             let mut peer = ports[&id].peer.address;
-            if let Some(relays) = relays.filter(|_| neighbours.contains(&reader)) {
-                peer = relays.add([reader, id], peer)?;
+            if let Some(proxies) = proxies.filter(|_| neighbours.contains(&reader)) {
+                peer = proxies.add([reader, id], peer)?;
             }
             file += &node_section(id, &ports[&id], peer, neighbours);
+            if controller.is_some() {
+                file += &format!("relay = \"{}\"\n", ports[&id].controller.address);
+            }
         }
         files.push(file);
     }
     let member = |((id, ports), fleet_file): (_, String)| {
-        Ok(Member {
+        let mut member = Member {
             id,
+            controller: None,
+            controller_command: controller.map(<[_]>::to_vec),
             process: launch(greylag, &fleet_file, id)?,
             ports,
             greylag: greylag.to_owned(),
             fleet_file,
-        })
+        };
+        member.start_controller().map(|()| member)
     };
     ports.into_iter().zip(files).map(member).collect()
 }
@@ -98,6 +111,20 @@ impl Member {
 
     pub fn status(&self) -> Option<Status> {
         Client::from(self.http()).status().ok()
+    }
+
+    /// Starts its controller, if it is to have one, in place of any that ran before.
+    pub fn start_controller(&mut self) -> anyhow::Result<()> {
+        let (port, node) = (
+            self.ports.controller.address.port().to_string(),
+            self.id.to_string(),
+        );
+        let fill = |word: &String| word.replace("{port}", &port).replace("{node}", &node);
+        let command = self.controller_command.as_ref();
+        self.controller = command
+            .map(|it| Process::start_other(&self.greylag, it.iter().map(fill)))
+            .transpose()?;
+        Ok(())
     }
 
     /// Starts the node again, with a new log. The old process must have ended.

@@ -5,7 +5,7 @@ mod keep;
 pub mod layout;
 pub mod ledger;
 pub mod process;
-mod relay;
+mod proxy;
 pub mod report;
 mod stage;
 pub mod traffic;
@@ -23,7 +23,7 @@ use self::report::{Gaps, Promise, Report, Timeline};
 use self::stage::{Stage, wait};
 use super::topology::Topology;
 use crate::election::NodeId;
-use crate::node::NodeRole;
+use crate::node::{ControllerState, NodeRole};
 use crate::wire::openflow::Dpid;
 
 /// How long gaps are measured for, with no fault and again after the failover.
@@ -38,7 +38,7 @@ const RETURN_PATIENCE: Duration = Duration::from_secs(20);
 const SENDERS_SWITCH: Dpid = Dpid(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Fault {
     /// SIGTERM: the master hands over and exits
     Stop,
@@ -48,6 +48,16 @@ pub enum Fault {
     Freeze,
     /// It runs on, silently cut off from peers and switches
     Partition,
+    /// With --relay: SIGKILL for its controller alone
+    KillController,
+    /// With --relay: SIGSTOP for its controller alone
+    FreezeController,
+}
+
+impl Fault {
+    pub fn is_of_controller(self) -> bool {
+        matches!(self, Self::KillController | Self::FreezeController)
+    }
 }
 
 pub struct Drill {
@@ -57,6 +67,8 @@ pub struct Drill {
     pub fault: Fault,
     /// `None` for the fleet file's default.
     pub echo_interval: Option<Duration>,
+    /// The words that start the controller to relay to, with `{port}` and `{node}` to be filled in.
+    pub relay: Option<Vec<String>>,
 }
 
 /// How far a drill has come.
@@ -95,6 +107,13 @@ struct Course {
 }
 
 impl Drill {
+    /// A relayed controller may remove whichever flows it likes.
+    pub fn promises(&self) -> impl Iterator<Item = Promise> {
+        Promise::ALL
+            .into_iter()
+            .filter(|&it| it != Promise::NoFlowCleared || self.relay.is_none())
+    }
+
     /// Yields a whole fleet, and its master.
     fn raise(&self, mut tell: impl FnMut(Step)) -> anyhow::Result<(Stage, NodeId)> {
         let layout = Layout::of(&self.topology)?;
@@ -128,7 +147,8 @@ impl Drill {
             ledger.breach(Promise::NoCrash, detail);
         }
         let (fault, returned, ended) = (course.broken.instant, course.returned, course.ended);
-        let broken = ledger.judge(master, fault, returned);
+        let mut broken = ledger.judge(master, fault, returned);
+        broken.retain(|promise, _| self.promises().any(|it| it == *promise));
         let gap = |start, end| milliseconds(ledger.longest_gap(start, end).as_secs_f64());
         Ok(Report {
             fault: self.fault,
@@ -232,6 +252,10 @@ fn follows(stage: &mut Stage, node: NodeId) -> anyhow::Result<()> {
     let status = status.ok_or(anyhow!("node {node} does not answer"))?;
     let is_follower = status.role == NodeRole::Follower;
     ensure!(is_follower, "node {node} follows no master");
+    ensure!(
+        status.controller.is_none_or(|it| it == ControllerState::Up),
+        "node {node}'s controller is not ready"
+    );
     let slaves = status.switches.iter().filter(|it| it.role == "slave");
     let (slaves, all) = (slaves.count(), stage.field.layout.switches);
     ensure!(

@@ -52,7 +52,6 @@ pub struct Process {
 impl Process {
     /// Starts `greylag run` with `arguments`, and with the text of a fleet file if there is one.
     pub fn start(greylag: &Path, fleet: Option<&str>, arguments: &[&str]) -> anyhow::Result<Self> {
-        let scratch = || tempfile::tempfile().context("cannot make a temporary file");
         let mut command = Command::new(greylag);
         command.args(["run", "--parent", &std::process::id().to_string()]);
         command.args(arguments).stdin(Stdio::null());
@@ -62,12 +61,30 @@ impl Process {
             file.rewind()?;
             command.args(["--config", "/dev/stdin"]).stdin(file);
         }
+        Self::spawn(command)
+    }
+
+    /// Starts another program, which `greylag` ties to this one.
+    pub fn start_other(
+        greylag: &Path,
+        words: impl Iterator<Item = String>,
+    ) -> anyhow::Result<Self> {
+        let mut command = Command::new(greylag);
+        command
+            .args(["run-as", &std::process::id().to_string(), "SIGKILL", "--"])
+            .args(words)
+            .stdin(Stdio::null());
+        Self::spawn(command)
+    }
+
+    fn spawn(mut command: Command) -> anyhow::Result<Self> {
         let log = scratch()?;
         let child = command
             .stdout(log.try_clone()?)
             .stderr(log.try_clone()?)
             .spawn();
-        let child = child.with_context(|| format!("cannot start {}", greylag.display()))?;
+        let child =
+            child.with_context(|| format!("cannot start {}", command.get_program().display()))?;
         Ok(Self { child, log })
     }
 
@@ -96,6 +113,10 @@ impl Process {
         };
         read().unwrap_or_else(|error| format!("cannot read the log: {error}"))
     }
+}
+
+fn scratch() -> anyhow::Result<File> {
+    tempfile::tempfile().context("cannot make a temporary file")
 }
 
 impl Drop for Process {

@@ -13,17 +13,20 @@ use nix::sys::signal::Signal;
 use super::fleet::{self, Member};
 use super::layout::{Layout, network};
 use super::ledger::Ledger;
-use super::relay::Relays;
+use super::process::Process;
+use super::proxy::Proxies;
 use super::{Drill, Fault, traffic};
 use crate::election::NodeId;
 use crate::lab::driver::{Backoff, Driver, Seen};
 use crate::lab::network::TestFrame;
 use crate::lab::switch::Config;
-use crate::node::Status;
+use crate::node::{ControllerState, Status};
 use crate::wire::openflow::Dpid;
 
 const START_PATIENCE: Duration = Duration::from_secs(60);
 const POLL_PAUSE: Duration = Duration::from_millis(20);
+/// Few controllers keep up with a new flow each tick.
+const RELAYED_TICKS_PER_FLOW: u64 = 5;
 const LOG_LINES: usize = 12;
 
 /// What the thread that sends traffic shares with the one that runs the drill.
@@ -32,12 +35,13 @@ pub struct Field {
     pub driver: Driver,
     ledger: Mutex<Ledger>,
     is_sending: AtomicBool,
+    is_relayed: bool,
 }
 
 pub struct Stage {
     pub field: Arc<Field>,
     pub members: Vec<Member>,
-    relays: Option<Relays>,
+    proxies: Option<Proxies>,
 }
 
 /// Polls until `probe` succeeds, or yields its last complaint.
@@ -67,7 +71,15 @@ impl Field {
     fn send_traffic(&self) {
         let mut due = Instant::now();
         for tick in (0..).take_while(|_| self.is_sending.load(Ordering::Relaxed)) {
-            let frames = traffic::of_tick(&self.layout, tick);
+            let frames = traffic::of_tick(
+                &self.layout,
+                tick,
+                if self.is_relayed {
+                    RELAYED_TICKS_PER_FLOW
+                } else {
+                    1
+                },
+            );
             let mut ledger = self.ledger();
             for (host, frame) in &frames {
                 ledger.note_sent(*host, frame.tag);
@@ -109,23 +121,30 @@ impl Stage {
             "this drill needs {needed} open files, and `ulimit -Hn` allows {most}"
         );
 
-        // A relay would accept connections for a dead node, and so hide the proof of its death.
-        let relays = (drill.fault == Fault::Partition).then(Relays::start);
-        let relays = relays.transpose()?;
+        // A proxy would accept connections for a dead node, and so hide the proof of its death.
+        let proxies = (drill.fault == Fault::Partition).then(Proxies::start);
+        let proxies = proxies.transpose()?;
         let (greylag, mesh) = (&drill.greylag, &layout.mesh);
-        let members = fleet::start(greylag, mesh, drill.echo_interval, relays.as_ref())?;
+        let members = fleet::start(
+            greylag,
+            mesh,
+            drill.echo_interval,
+            proxies.as_ref(),
+            drill.relay.as_deref(),
+        )?;
         let nodes = members.iter().map(|it| (it.openflow(), it.id)).collect();
         let network = network(&drill.topology, Config::new);
         let field = Arc::new(Field {
             ledger: Mutex::new(Ledger::new(nodes, layout.switches, layout.receiver)),
             driver: Driver::start(network, Backoff::OPEN_VSWITCH)?,
             is_sending: AtomicBool::new(false),
+            is_relayed: drill.relay.is_some(),
             layout,
         });
         Ok(Self {
             field,
             members,
-            relays,
+            proxies,
         })
     }
 
@@ -138,6 +157,15 @@ impl Stage {
         }
         self.wait_to_start(|stage| stage.whole(0))?;
         let hosts = traffic::introductions(&field.layout);
+        if field.is_relayed {
+            // Nothing says when another controller has set the switches up, but that it forwards.
+            let receiver = &hosts[field.layout.receiver.0..][..1];
+            self.wait_to_start(|_| {
+   field.driver.with(|network, now| traffic::send(network, now, receiver));
+   ensure!(field.has_running_path(), "the controller sets up no path from the first switch's port 1 to that of the farthest");
+   Ok(())
+ })?;
+        }
         field
             .driver
             .with(|network, now| traffic::send(network, now, &hosts));
@@ -166,16 +194,28 @@ impl Stage {
     pub fn exited(&mut self, except: Option<NodeId>) -> Option<String> {
         let mut members = self.members.iter_mut().filter(|it| Some(it.id) != except);
         members.find_map(|it| {
-            Some(format!(
-                "node {} ended, {}",
-                it.id,
-                it.process.exit_status()?
-            ))
+            let controller = it.controller.as_mut().and_then(Process::exit_status);
+            let controller =
+                controller.map(|status| format!("node {}'s controller ended, {status}", it.id));
+            controller.or(it
+                .process
+                .exit_status()
+                .map(|status| format!("node {} ended, {status}", it.id)))
         })
     }
 
     fn statuses(&self) -> anyhow::Result<Vec<Status>> {
-        let status = |it: &Member| it.status().ok_or(anyhow!("node {} does not answer", it.id));
+        let status = |it: &Member| {
+            let status = it
+                .status()
+                .ok_or(anyhow!("node {} does not answer", it.id))?;
+            ensure!(
+                status.controller.is_none_or(|it| it == ControllerState::Up),
+                "node {}'s controller does not answer on the port that {{port}} gave it",
+                it.id
+            );
+            Ok(status)
+        };
         self.members.iter().map(status).collect()
     }
 
@@ -192,12 +232,13 @@ impl Stage {
             let node = status.node;
             let follows = status.master == Some(master);
             ensure!(follows, "node {node} does not follow master {master}");
-            for (what, known, all) in [
+            let counts = [
                 ("nodes", status.members.len(), self.members.len()),
                 ("switches", status.switches.len(), layout.switches),
                 ("links", status.links, layout.links),
                 ("hosts", status.hosts, hosts),
-            ] {
+            ];
+            for (what, known, all) in &counts[..if self.field.is_relayed { 2 } else { 4 }] {
                 ensure!(known == all, "node {node} knows {known} of {all} {what}");
             }
         }
@@ -229,14 +270,23 @@ impl Stage {
     pub fn inflict(&mut self, fault: Fault, id: NodeId) -> anyhow::Result<()> {
         let signal = match fault {
             Fault::Stop => Signal::SIGTERM,
-            Fault::Kill => Signal::SIGKILL,
-            Fault::Freeze => Signal::SIGSTOP,
+            Fault::Kill | Fault::KillController => Signal::SIGKILL,
+            Fault::Freeze | Fault::FreezeController => Signal::SIGSTOP,
             Fault::Partition => {
                 self.set_cut(id, true);
                 return Ok(());
             }
         };
-        self.member(id).process.signal(signal)
+        self.victim(fault, id).signal(signal)
+    }
+
+    fn victim(&mut self, fault: Fault, id: NodeId) -> &mut Process {
+        let member = self.member(id);
+        member
+            .controller
+            .as_mut()
+            .filter(|_| fault.is_of_controller())
+            .unwrap_or(&mut member.process)
     }
 
     pub fn undo(&mut self, fault: Fault, id: NodeId) -> anyhow::Result<()> {
@@ -249,7 +299,10 @@ impl Stage {
                 })?;
                 member.restart()
             }
-            Fault::Freeze => member.process.signal(Signal::SIGCONT),
+            Fault::KillController => member.start_controller(),
+            Fault::Freeze | Fault::FreezeController => {
+                self.victim(fault, id).signal(Signal::SIGCONT)
+            }
             Fault::Partition => {
                 self.set_cut(id, false);
                 Ok(())
@@ -258,20 +311,35 @@ impl Stage {
     }
 
     fn set_cut(&mut self, id: NodeId, is_cut: bool) {
-        let relays = self.relays.as_ref().expect("a partition has relays");
-        relays.isolate(is_cut.then_some(id));
+        let proxies = self.proxies.as_ref().expect("a partition has proxies");
+        proxies.isolate(is_cut.then_some(id));
         let controller = self.member(id).openflow();
         self.field.driver.set_cut(controller, is_cut);
     }
 
     /// The last lines of each node's log, without the many that only list switches.
     pub fn logs(&self) -> BTreeMap<NodeId, Vec<String>> {
-        let tail = |member: &Member| {
-            let log = member.process.log();
+        let last_lines = |process: &Process| {
+            let log = process.log();
             let lines = log.lines().filter(|line| !line.contains(" attached ("));
-            let mut lines: Vec<_> = lines.rev().take(LOG_LINES).map(String::from).collect();
-            lines.reverse();
-            (member.id, lines)
+            lines
+                .rev()
+                .take(LOG_LINES)
+                .map(String::from)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+        };
+        let tail = |member: &Member| {
+            (
+                member.id,
+                member
+                    .controller
+                    .iter()
+                    .chain([&member.process])
+                    .flat_map(last_lines)
+                    .collect(),
+            )
         };
         self.members.iter().map(tail).collect()
     }

@@ -57,16 +57,19 @@ pub fn running(layout: &Layout, tag: u64) -> (HostId, TestFrame) {
 }
 
 /// What is sent in one tick. Hosts take turns to broadcast.
-pub fn of_tick(layout: &Layout, tick: u64) -> Vec<(HostId, TestFrame)> {
-    let new = TestFrame::unicast(
-        sender_address(tick / RECEIVER_ADDRESSES),
-        receiver_address(tick % RECEIVER_ADDRESSES),
-        Kind::New.tag(tick),
-    );
-    let mut frames = vec![
-        running(layout, Kind::Running.tag(tick)),
-        (layout.sender, new),
-    ];
+pub fn of_tick(layout: &Layout, tick: u64, ticks_per_flow: u64) -> Vec<(HostId, TestFrame)> {
+    let mut frames = vec![running(layout, Kind::Running.tag(tick))];
+    if tick.is_multiple_of(ticks_per_flow) {
+        let flow = tick / ticks_per_flow;
+        let (src, dst) = (
+            sender_address(flow / RECEIVER_ADDRESSES),
+            receiver_address(flow % RECEIVER_ADDRESSES),
+        );
+        frames.push((
+            layout.sender,
+            TestFrame::unicast(src, dst, Kind::New.tag(tick)),
+        ));
+    }
     if tick.is_multiple_of(TICKS_PER_BROADCAST) {
         let host = HostId((tick / TICKS_PER_BROADCAST) as usize % layout.switches);
         let broadcast = TestFrame::broadcast(host.mac(), Kind::Broadcast.tag(tick));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::election::{Election, NodeId};
 use crate::lab::network::Endpoint;
 use crate::lab::topology::Topology;
-use crate::node::{Lead, Peer, Settings, Timing, tiebreak};
+use crate::node::{AppMaker, Lead, Peer, Settings, Timing, tiebreak};
 use crate::station;
 use crate::wire::openflow::Dpid;
 use crate::wire::peer::Key;
@@ -57,6 +57,7 @@ pub struct Layout {
     pub impairment: Impairment,
     /// The two machines of a ground station, whose own switches are the ground's.
     pub pair: Option<[usize; 2]>,
+    pub app: AppMaker,
 }
 
 pub fn node_id(platform: usize) -> NodeId {
@@ -103,6 +104,7 @@ impl Layout {
             timing: Timing::DEFAULT,
             impairment: Impairment::default(),
             pair: None,
+            app: AppMaker::default(),
         }
     }
 
@@ -182,6 +184,8 @@ impl Layout {
             neighbours: neighbours.map(node_id).collect(),
             partner: self.partner(platform).map(node_id),
             capacity: self.capacities[platform],
+            is_capacity_auto: false,
+            relay: None,
             election: self.election,
             timing: self.timing,
             key: Key::new(b"simulated"),

@@ -77,10 +77,11 @@ impl World {
     pub(super) fn start(&mut self, platform: usize) {
         if self.machines[platform].node.is_none() {
             let settings = self.layout.settings(platform, self.random.u64(..));
-            let mut node = Node::new(
+            let mut node = Node::with_app(
                 self.clock(platform),
                 &settings,
                 self.layout.station(platform),
+                &self.layout.app,
             );
             node.restore(
                 self.clock(platform),
@@ -195,7 +196,12 @@ impl World {
                     self.machines[platform].saved_rules = records;
                     self.with_node(platform, |node, now| node.rules_saved(now, revision));
                 }
-                Some(Output::FailedOver(_) | Output::Station(_) | Output::Call(_)) => {}
+                Some(
+                    Output::FailedOver(_)
+                    | Output::FlowSetUp(_)
+                    | Output::Station(_)
+                    | Output::Call(_),
+                ) => {}
                 Some(Output::Exit) => self.end(platform),
                 None => {
                     let deadline = node.deadline();

@@ -297,6 +297,22 @@ impl World {
         std::mem::take(&mut self.tapped)
     }
 
+    /// Sends any frame from a host, and yields all that hosts get in the next 100 ms, link probes aside.
+    pub fn exchange(&mut self, host: usize, frame: &[u8]) -> Vec<(HostId, Vec<u8>)> {
+        let taps = std::mem::replace(
+            &mut self.taps,
+            (0..self.layout.platforms()).map(HostId).collect(),
+        );
+        let before = self.tapped.len();
+        self.with_network(|network, now| network.send(now, HostId(host), frame));
+        self.run_for(Duration::from_millis(100));
+        self.taps = taps;
+        let frames = self.tapped.drain(before..);
+        frames
+            .filter(|(_, it)| !it.starts_with(&crate::wire::beacon::BEACON_GROUP.0))
+            .collect()
+    }
+
     pub fn has_arrived(&self, tag: u64, host: usize) -> bool {
         self.promises.has_arrived(tag, HostId(host))
     }

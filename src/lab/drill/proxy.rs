@@ -1,4 +1,4 @@
-//! Relays between nodes, which can go silent as a radio link does.
+//! Proxies between nodes, which can go silent as a radio link does.
 
 use std::io;
 use std::net::SocketAddr;
@@ -12,8 +12,8 @@ use tokio::sync::{oneshot, watch};
 use super::process::Port;
 use crate::election::NodeId;
 
-/// Dropping it ends every relay.
-pub struct Relays {
+/// Dropping it ends every proxy.
+pub struct Proxies {
     runtime: Handle,
     isolated: watch::Sender<Option<NodeId>>,
     _stops_on_drop: oneshot::Sender<()>,
@@ -27,20 +27,20 @@ struct Route {
     isolated: watch::Receiver<Option<NodeId>>,
 }
 
-impl Relays {
+impl Proxies {
     pub fn start() -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_io()
             .build()?;
         let (stop, stopped) = oneshot::channel();
-        let relays = Self {
+        let proxies = Self {
             runtime: runtime.handle().clone(),
             isolated: watch::Sender::new(None),
             _stops_on_drop: stop,
         };
-        let thread = thread::Builder::new().name("relays".into());
+        let thread = thread::Builder::new().name("proxies".into());
         thread.spawn(move || runtime.block_on(stopped))?;
-        Ok(relays)
+        Ok(proxies)
     }
 
     /// Yields the address that stands, for the first of `ends`, for the second's `target`.

@@ -1,0 +1,117 @@
+//! What a controller has written to a switch that it may not change yet.
+
+use std::collections::BTreeMap;
+
+use crate::wire::openflow::{
+    ALL_TABLES, ANY_GROUP, ErrorCode, FlowCommand, FlowMod, Header, Match, Message, MessageType,
+    PortNo,
+};
+
+/// The commands of GROUP_MOD and METER_MOD alike.
+pub const ADD: u16 = 0;
+pub const MODIFY: u16 = 1;
+pub const DELETE: u16 = 2;
+
+/// Groups or meters. Their messages begin alike: two bytes of command or length, two more, and the id.
+#[derive(Clone, Copy, Debug)]
+pub struct Shelf {
+    pub kind: MessageType,
+    /// The id that stands for all of them.
+    all: u32,
+    pub exists: ErrorCode,
+    /// The body of the multipart request that lists them.
+    pub listing: &'static [u8],
+}
+
+/// Meters come first, and flows may use either.
+pub const SHELVES: [Shelf; 2] = [
+    Shelf {
+        kind: MessageType::METER_MOD,
+        all: u32::MAX,
+        exists: ErrorCode::METER_EXISTS,
+        listing: &[0, 10, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0],
+    },
+    Shelf {
+        kind: MessageType::GROUP_MOD,
+        all: 0xffff_fffc,
+        exists: ErrorCode { kind: 6, code: 0 },
+        listing: &[0, 7, 0, 0, 0, 0, 0, 0],
+    },
+];
+
+/// The first two bytes and the id of a group or a meter.
+pub fn head_and_id(body: &[u8]) -> Option<(u16, u32)> {
+    let &[a, b, _, _, id @ ..] = body.first_chunk::<8>()?;
+    Some((u16::from_be_bytes([a, b]), u32::from_be_bytes(id)))
+}
+
+/// The groups or the meters that a switch is to have.
+#[derive(Debug, Default)]
+pub struct Stock {
+    /// Whole messages by id, each with its place in the order, since a group may use another.
+    pub wanted: BTreeMap<u32, (usize, Vec<u8>)>,
+    pub unwanted: Vec<u32>,
+    /// Whether all others are to go.
+    pub is_complete: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Intent {
+    /// Whole FLOW_MODs, since the last that deleted everything.
+    pub flows: Vec<Vec<u8>>,
+    pub has_deletions: bool,
+    /// Whether a table has been emptied, and no flow added since.
+    pub is_blank: bool,
+    /// As in [`SHELVES`].
+    pub stocks: [Stock; 2],
+    /// The writes of other kinds, in order.
+    pub settings: Vec<Vec<u8>>,
+    /// What has been written since the last deletion of everything, whether or not it still counts.
+    pub bytes: usize,
+    written: usize,
+}
+
+impl Intent {
+    pub fn note(&mut self, bytes: &[u8], message: &Message) {
+        let shelf = SHELVES.iter().position(|it| it.kind.0 == bytes[1]);
+        match (message, shelf.zip(head_and_id(&bytes[Header::LENGTH..]))) {
+            (Message::FlowMod(flow), _) => self.note_flow(bytes, flow),
+            (_, Some((shelf, (DELETE, id)))) if id == SHELVES[shelf].all => {
+                self.stocks[shelf] = Stock {
+                    is_complete: true,
+                    ..Stock::default()
+                }
+            }
+            (_, Some((shelf, (DELETE, id)))) => {
+                self.stocks[shelf].wanted.remove(&id);
+                self.stocks[shelf].unwanted.push(id);
+            }
+            (_, Some((shelf, (ADD | MODIFY, id)))) => {
+                self.stocks[shelf]
+                    .wanted
+                    .entry(id)
+                    .or_insert((self.written, Vec::new()))
+                    .1 = bytes.to_vec()
+            }
+            _ => self.settings.push(bytes.to_vec()),
+        }
+        (self.bytes, self.written) = (self.bytes + bytes.len(), self.written + 1);
+    }
+
+    fn note_flow(&mut self, bytes: &[u8], flow: &FlowMod) {
+        let is_unfiltered =
+            (flow.fields, flow.out_port, flow.out_group) == (Match::ANY, PortNo::ANY, ANY_GROUP);
+        match flow.command {
+            FlowCommand::DELETE if is_unfiltered => {
+                (self.has_deletions, self.is_blank) = (true, true);
+                if flow.table == ALL_TABLES && flow.cookie_mask == 0 {
+                    self.bytes -= self.flows.drain(..).map(|it| it.len()).sum::<usize>();
+                }
+            }
+            FlowCommand::DELETE | FlowCommand::DELETE_STRICT => self.has_deletions = true,
+            FlowCommand::ADD => self.is_blank = false,
+            _ => {}
+        }
+        self.flows.push(bytes.to_vec());
+    }
+}

@@ -1,0 +1,512 @@
+//! One switch, as the controller sees it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use super::answers::Answers;
+use super::intent::Intent;
+use super::takeover::Takeover;
+use super::window::Window;
+use super::xids::Xids;
+use super::{Fault, append, set_xid};
+use crate::switch::Session;
+use crate::wire::openflow::{
+    AsyncConfig, AsyncKind, BundleCommand, BundleControl, ErrorCode, ErrorMessage, Generation,
+    Header, Hello, Message, MessageType, PacketIn, PacketInReason, Role, RoleMessage, SwitchConfig,
+    Version, Versions,
+};
+
+/// A controller has set a switch up once it has been quiet this long, and has not left it blank.
+const QUIET: Duration = Duration::from_millis(100);
+const LONGEST_SET_UP: Duration = Duration::from_secs(5);
+const LARGEST_INTENT: usize = 64 << 20;
+/// Past twice its first size and this much, an intent is better got afresh than replayed.
+const INTENT_SLACK: usize = 256 << 10;
+const MOST_OWED: usize = 4096;
+const MOST_HELD: usize = 1 << 20;
+/// Open vSwitch's own ways to ask for a role, or to change which packets come and in what form.
+const NICIRA: [u8; 7] = [0, 0, 0x23, 0x20, 0, 0, 0];
+const NICIRA_UNSAFE: [u8; 5] = [10, 16, 19, 20, 27];
+const BUNDLE_ADD_HEADER: usize = 8;
+
+#[derive(Debug)]
+enum Phase {
+    Waiting(Waiting),
+    /// What the controller sends meanwhile is held.
+    TakingOver(Box<Takeover>, VecDeque<Vec<u8>>, usize),
+    Serving,
+}
+
+#[derive(Debug, Default)]
+struct Waiting {
+    intent: Intent,
+    /// The messages of the controller's open bundles, and the size of all that it has bundled.
+    bundles: BTreeMap<u32, Vec<Vec<u8>>>,
+    bundled_bytes: usize,
+    /// When the controller began to set the switch up, until it has.
+    setting_up: Option<Instant>,
+    /// The intent's size after that.
+    first_size: Option<usize>,
+}
+
+/// What became of a message from the switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FromSwitch {
+    /// It was the controller's alone.
+    Taken,
+    /// The node's own session must have it.
+    Left,
+}
+
+#[derive(Debug)]
+pub struct Leg {
+    /// Bytes for the controller.
+    pub outbox: Vec<u8>,
+    /// The times that flows took to be set up, for the node to collect.
+    pub set_ups: Vec<Duration>,
+    pub window: Window,
+    version: Version,
+    phase: Phase,
+    /// When the controller last sent or was sent something of its own, echoes aside.
+    last_busy: Instant,
+    has_features: bool,
+    xids: Xids,
+    answers: Answers,
+    /// The node's own replies, each behind the barrier that keeps it in order with the switch's.
+    owed: VecDeque<(u32, Vec<u8>)>,
+    /// What the controller believes that it has set.
+    wanted: AsyncConfig<'static>,
+    role: RoleMessage,
+}
+
+impl Leg {
+    pub fn new(now: Instant, version: Version) -> Self {
+        let mut outbox = Vec::new();
+        append(
+            &mut outbox,
+            version,
+            0,
+            Message::Hello(Hello::offering(Versions::only(version))),
+        );
+        Self {
+            outbox,
+            set_ups: Vec::new(),
+            window: Window::new(now),
+            version,
+            phase: Phase::Waiting(Waiting {
+                setting_up: Some(now),
+                ..Waiting::default()
+            }),
+            last_busy: now,
+            has_features: false,
+            xids: Xids::default(),
+            answers: Answers::default(),
+            owed: VecDeque::new(),
+            wanted: AsyncConfig::DEFAULT,
+            role: RoleMessage {
+                role: Role::Equal,
+                generation: Generation::UNSET,
+            },
+        }
+    }
+
+    /// Whether a takeover would have to wait for the controller.
+    pub fn is_setting_up(&self) -> bool {
+        matches!(&self.phase, Phase::Waiting(it) if it.setting_up.is_some())
+    }
+
+    /// Whether the controller had better meet the switch anew. One that has served it, and no longer
+    /// does, believes in flows that the next master's will remove.
+    pub fn is_outdated(&self, switch: &Session) -> bool {
+        match &self.phase {
+            Phase::Waiting(it) => it
+                .first_size
+                .is_some_and(|size| it.intent.bytes + it.bundled_bytes > size * 2 + INTENT_SLACK),
+            Phase::TakingOver(..) | Phase::Serving => !switch.roles().is_master(),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        matches!(self.phase, Phase::TakingOver(_, _, bytes) if bytes > MOST_HELD)
+            || self.owed.len() > MOST_OWED
+    }
+
+    /// Begins a takeover, if one is due.
+    pub fn step(&mut self, now: Instant, switch: &mut Session) {
+        self.send_echo(now);
+        let Phase::Waiting(waiting) = &mut self.phase else {
+            return;
+        };
+        let is_quiet =
+            self.has_features && now >= self.last_busy + QUIET && !waiting.intent.is_blank;
+        if waiting
+            .setting_up
+            .take_if(|since| is_quiet || now >= *since + LONGEST_SET_UP)
+            .is_some()
+        {
+            waiting.first_size = Some(waiting.intent.bytes + waiting.bundled_bytes);
+        }
+        if self.has_features
+            && waiting.setting_up.is_none()
+            && waiting.bundles.is_empty()
+            && switch.roles().is_master()
+        {
+            let takeover = Takeover::begin(std::mem::take(&mut waiting.intent), switch);
+            self.phase = Phase::TakingOver(Box::new(takeover), VecDeque::new(), 0);
+        }
+    }
+
+    fn send_echo(&mut self, now: Instant) {
+        if let Some(payload) = self.window.poll_echo(now) {
+            append(
+                &mut self.outbox,
+                self.version,
+                0,
+                Message::EchoRequest(&payload),
+            );
+        }
+    }
+
+    fn wants(&self, kind: AsyncKind, reason: u8) -> bool {
+        self.wanted
+            .get(kind, self.role.role)
+            .is_some_and(|mask| mask & 1_u32.unbounded_shl(reason.into()) != 0)
+    }
+
+    /// False if the controller wanted it, but is not ready or too far behind.
+    pub fn take_packet_in(&mut self, now: Instant, bytes: &[u8], packet: &PacketIn) -> bool {
+        if !self.wants(AsyncKind::PacketIn, packet.reason.0) {
+            return true;
+        }
+        if matches!(self.phase, Phase::Waiting(_)) || !self.window.admit() {
+            return false;
+        }
+        self.outbox.extend_from_slice(bytes);
+        self.answers
+            .note_packet_in(now, packet.data, self.window.unread());
+        self.send_echo(now);
+        true
+    }
+
+    /// Takes any other message from the switch.
+    pub fn take_from_switch(
+        &mut self,
+        now: Instant,
+        (header, message): (Header, &Message),
+        bytes: &[u8],
+        switch: &mut Session,
+    ) -> Result<FromSwitch, Fault> {
+        let is_serving = !matches!(self.phase, Phase::Waiting(_));
+        let is_wanted = match message {
+            Message::PortStatus(status) => {
+                self.has_features && self.wants(AsyncKind::PortStatus, status.reason.0)
+            }
+            Message::FlowRemoved(flow) => {
+                is_serving && self.wants(AsyncKind::FlowRemoved, flow.reason.0)
+            }
+            Message::Other {
+                kind: MessageType::TABLE_STATUS | MessageType::REQUESTFORWARD,
+                ..
+            } => is_serving,
+            Message::Hello(_)
+            | Message::EchoRequest(_)
+            | Message::EchoReply(_)
+            | Message::RoleReply(_)
+            | Message::RoleStatus(_) => false,
+            // It may be the first sign that the node has been deposed.
+            Message::Error(error) if error.code == ErrorCode::IS_SLAVE && is_serving => false,
+            _ => return self.take_reply(now, (header, message), bytes, switch),
+        };
+        if is_wanted {
+            self.outbox.extend_from_slice(bytes);
+        }
+        Ok(FromSwitch::Left)
+    }
+
+    fn take_reply(
+        &mut self,
+        now: Instant,
+        (header, message): (Header, &Message),
+        bytes: &[u8],
+        switch: &mut Session,
+    ) -> Result<FromSwitch, Fault> {
+        if let Phase::TakingOver(takeover, held, _) = &mut self.phase
+            && takeover.awaits(header.xid)
+        {
+            if let Some((code, request)) = takeover.take_reply(header.xid, message, switch) {
+                append(
+                    &mut self.outbox,
+                    self.version,
+                    Header::decode(&request)?.xid,
+                    Message::Error(ErrorMessage::refusing(code, &request)),
+                );
+            }
+            if takeover.is_done {
+                let held = std::mem::take(held);
+                self.phase = Phase::Serving;
+                held.iter()
+                    .try_for_each(|it| self.take_from_controller(now, it, switch))?;
+            }
+        } else if self.owed.front().is_some_and(|&(xid, _)| xid == header.xid) {
+            self.outbox.extend(
+                self.owed
+                    .pop_front()
+                    .into_iter()
+                    .flat_map(|(_, reply)| reply),
+            );
+        } else if let Some(xid) = self.xids.theirs(header.xid) {
+            let start = self.outbox.len();
+            self.outbox.extend_from_slice(bytes);
+            set_xid(&mut self.outbox[start..], xid);
+            if let Message::Error(error) = message
+                && error.request().is_some_and(|it| it.xid == header.xid)
+            {
+                set_xid(
+                    &mut self.outbox[start + bytes.len() - error.data.len()..],
+                    xid,
+                );
+            }
+            self.has_features |= header.kind == MessageType::FEATURES_REPLY;
+            self.last_busy = now;
+        } else if header.kind == MessageType::EXPERIMENTER && matches!(self.phase, Phase::Serving) {
+            self.outbox.extend_from_slice(bytes);
+        } else {
+            return Ok(FromSwitch::Left);
+        }
+        Ok(FromSwitch::Taken)
+    }
+
+    pub fn take_from_controller(
+        &mut self,
+        now: Instant,
+        bytes: &[u8],
+        switch: &mut Session,
+    ) -> Result<(), Fault> {
+        let header = Header::decode(bytes)?;
+        // What the codec cannot read is the switch's to judge.
+        let unread = Message::Other {
+            kind: header.kind,
+            body: &bytes[Header::LENGTH..],
+        };
+        let message = Message::decode(bytes).map_or(unread, |(_, it)| it);
+        match (message, &mut self.phase) {
+            (Message::Hello(_) | Message::Error(_), _) => {}
+            (Message::EchoRequest(data), _) => append(
+                &mut self.outbox,
+                header.version,
+                header.xid,
+                Message::EchoReply(data),
+            ),
+            (Message::EchoReply(data), _) => self.window.take_reply(now, data),
+            _ if header.version != self.version => return Err(Fault::WrongVersion(header.version)),
+            (_, Phase::TakingOver(_, held, size)) => {
+                held.push_back(bytes.to_vec());
+                *size += bytes.len();
+            }
+            _ => {
+                self.last_busy = now;
+                return self.take_request(now, (header, message), bytes, switch);
+            }
+        }
+        Ok(())
+    }
+
+    fn take_request(
+        &mut self,
+        now: Instant,
+        (header, message): (Header, Message),
+        bytes: &[u8],
+        switch: &mut Session,
+    ) -> Result<(), Fault> {
+        let refusal = |code| Message::Error(ErrorMessage::refusing(code, bytes));
+        match (message, &mut self.phase) {
+            (Message::RoleRequest(asked), _) => {
+                if asked.role != Role::NoChange {
+                    self.role = asked;
+                }
+                self.owe(header.xid, Message::RoleReply(self.role), switch);
+            }
+            (Message::SetAsync(change), _) => {
+                self.wanted.update(&change);
+                switch.set_async(self.wants(AsyncKind::PacketIn, PacketInReason::INVALID_TTL.0));
+            }
+            (Message::GetAsyncRequest, _) => {
+                self.owe(header.xid, Message::GetAsyncReply(self.wanted), switch)
+            }
+            // With 0, Open vSwitch tells a connection that was dialled nothing at all.
+            (
+                Message::SetConfig(
+                    config @ SwitchConfig {
+                        miss_send_len: 0, ..
+                    },
+                ),
+                _,
+            ) => {
+                let config = Message::SetConfig(SwitchConfig {
+                    miss_send_len: 1,
+                    ..config
+                });
+                return self.take_from_controller(
+                    now,
+                    &config
+                        .to_vec(self.version, header.xid)
+                        .expect("it is short"),
+                    switch,
+                );
+            }
+            (
+                Message::Other {
+                    kind: MessageType::ROLE_REQUEST | MessageType::SET_ASYNC,
+                    ..
+                },
+                _,
+            ) => self.owe(header.xid, refusal(ErrorCode::BAD_LENGTH), switch),
+            (
+                Message::Other {
+                    kind: MessageType::EXPERIMENTER,
+                    body,
+                },
+                _,
+            ) if body
+                .strip_prefix(&NICIRA)
+                .and_then(<[u8]>::first)
+                .is_some_and(|it| NICIRA_UNSAFE.contains(it)) =>
+            {
+                self.owe(
+                    header.xid,
+                    refusal(ErrorCode::BAD_EXPERIMENTER_TYPE),
+                    switch,
+                );
+            }
+            (_, Phase::Waiting(waiting)) if !is_read(&message, header.kind) => {
+                if let Some(reply) = waiting.note(now, bytes, message)? {
+                    self.owe(header.xid, reply, switch);
+                }
+            }
+            _ => self.pass_on(now, (header, message), bytes, switch),
+        }
+        Ok(())
+    }
+
+    fn owe(&mut self, xid: u32, reply: Message, switch: &mut Session) {
+        let barrier = switch.send(&Message::BarrierRequest).expect("it is short");
+        self.owed.push_back((
+            barrier,
+            reply.to_vec(self.version, xid).expect("it is short"),
+        ));
+    }
+
+    fn pass_on(
+        &mut self,
+        now: Instant,
+        (header, message): (Header, Message),
+        bytes: &[u8],
+        switch: &mut Session,
+    ) {
+        let (start, xid) = (switch.outbox.len(), switch.pass_on(bytes));
+        self.xids.note(now, xid, header.xid);
+        match message {
+            Message::FlowMod(flow) => self.set_ups.extend(self.answers.note_flow(now, &flow)),
+            Message::PacketOut(packet) => self.answers.note_packet_out(packet.data),
+            Message::BundleAdd(_) => {
+                // In 1.3 the experimenter's id and type come first.
+                let extension = if self.version == Version::V1_3 { 8 } else { 0 };
+                set_xid(
+                    &mut switch.outbox[start + Header::LENGTH + extension + BUNDLE_ADD_HEADER..],
+                    xid,
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether it leaves the switch as it is, on any connection.
+fn is_read(message: &Message, kind: MessageType) -> bool {
+    const TABLE_FEATURES: [u8; 2] = [0, 12];
+    const QUEUE_GET_CONFIG: MessageType = MessageType(22);
+    match message {
+        // With a body, it sets them.
+        Message::Other {
+            kind: MessageType::MULTIPART_REQUEST,
+            body,
+        } => !body.starts_with(&TABLE_FEATURES) || body.len() <= 8,
+        _ => matches!(
+            kind,
+            MessageType::FEATURES_REQUEST
+                | MessageType::GET_CONFIG_REQUEST
+                | MessageType::MULTIPART_REQUEST
+                | MessageType::BARRIER_REQUEST
+                | QUEUE_GET_CONFIG
+        ),
+    }
+}
+
+impl Waiting {
+    /// Keeps a write for the takeover, and yields the reply that it is due.
+    fn note<'a>(
+        &mut self,
+        now: Instant,
+        bytes: &'a [u8],
+        message: Message,
+    ) -> Result<Option<Message<'a>>, Fault> {
+        let refusal = |code| Ok(Some(Message::Error(ErrorMessage::refusing(code, bytes))));
+        match message {
+            Message::PacketOut(_) => {}
+            Message::BundleAdd(add) => {
+                self.bundles
+                    .entry(add.bundle)
+                    .or_default()
+                    .push(add.message.to_vec());
+                self.bundled_bytes += bytes.len();
+            }
+            Message::BundleControl(BundleControl {
+                bundle,
+                command,
+                flags,
+                ..
+            }) => {
+                match (command, self.bundles.remove(&bundle)) {
+                    (BundleCommand::OPEN_REQUEST | BundleCommand::CLOSE_REQUEST, messages) => {
+                        _ = self.bundles.insert(bundle, messages.unwrap_or_default())
+                    }
+                    (_, None) => return refusal(ErrorCode::BAD_BUNDLE_ID),
+                    (BundleCommand::COMMIT_REQUEST, Some(messages)) => {
+                        for bytes in &messages {
+                            // A bundle can hold nothing but plain changes.
+                            if let (
+                                _,
+                                change @ (Message::FlowMod(_)
+                                | Message::Other {
+                                    kind: MessageType::GROUP_MOD | MessageType::PORT_MOD,
+                                    ..
+                                }),
+                            ) = Message::decode(bytes)?
+                            {
+                                self.note(now, bytes, change)?;
+                            }
+                        }
+                    }
+                    _ => {}
+                }
+                self.bundled_bytes += bytes.len();
+                return Ok(Some(Message::BundleControl(BundleControl {
+                    bundle,
+                    command: BundleCommand(command.0 | 1),
+                    flags,
+                    properties: &[],
+                })));
+            }
+            _ => {
+                self.intent.note(bytes, &message);
+                if self.intent.is_blank {
+                    self.setting_up.get_or_insert(now);
+                }
+            }
+        }
+        match self.intent.bytes + self.bundled_bytes > LARGEST_INTENT {
+            true => Err(Fault::TooMuch),
+            false => Ok(None),
+        }
+    }
+}
