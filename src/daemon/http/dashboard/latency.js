@@ -7,6 +7,7 @@ const WINDOW_SECONDS = 60;
 const SAMPLE_SECONDS = 1;
 const GAP_SECONDS = 3;
 const PLOT = { left: 52, right: 399, top: 7, bottom: 77 };
+const MOST_TICKS = 4;
 const LEAST_SECONDS = 1e-7;
 
 export class Latency {
@@ -47,7 +48,9 @@ export class Latency {
     }
     const marks = failoverAges.map((age) => `M${x(age)} ${PLOT.top}V${PLOT.bottom}`);
     byId("latency-failovers").setAttribute("d", marks.join(""));
-    const decades = Array.from({ length: high - low + 1 }, (_, index) => low + index);
+    const stride = Math.ceil((high - low + 1) / MOST_TICKS);
+    const decades = [];
+    for (let exponent = high; exponent >= low; exponent -= stride) decades.push(exponent);
     drawScale(decades.map((exponent) => ({ y: y(exponent), text: duration(10 ** exponent) })));
   }
 }
