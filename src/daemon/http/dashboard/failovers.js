@@ -14,6 +14,7 @@ const MOVES = {
   handover: "Handed over",
   placement: "Moved to a better place",
   overload: "Split by load",
+  switchover: "The station switched over",
 };
 
 export function showFailovers({ failovers, now }) {
