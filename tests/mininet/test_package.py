@@ -29,7 +29,8 @@ def packaging_installed(needs):
 
 
 def install(greylag):
-    assert namespaces.inside()
+    # Otherwise the package would be installed on the machine itself.
+    assert namespaces.inside() and Path("/lib").resolve() == Path("/usr/lib")
     build = [REPOSITORY / "configs/debian/build", "--binary", greylag, "--out", "/tmp"]
     package = run("env", "DPKG_DEB_COMPRESSOR_TYPE=none", *build).strip()
     for folder in ("/etc", "/usr", "/var"):
