@@ -28,6 +28,7 @@ enum Command {
         rule: Box<Rule>,
     },
     /// Remove a rule that was added
+    #[command(aliases = ["delete", "rm"])]
     Remove { name: String },
 }
 

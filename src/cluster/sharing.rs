@@ -34,7 +34,8 @@ impl Cluster {
         self.store.digest()
     }
 
-    pub(super) fn observe(&mut self, clock: u64) {
+    /// Moves the logical time on to at least this.
+    pub fn observe(&mut self, clock: u64) {
         self.store.observe(clock);
         self.neighbours.clock = self.store.clock();
     }

@@ -133,8 +133,8 @@ impl EventLoop {
         self.switches.follow_plan(plan);
         self.peers.iter_mut().for_each(|it| it.follow_plan(plan));
         self.node.set_website(plan.website());
-        self.node.reconfigure(now, &plan.settings);
         self.node.set_file_rules(now, &plan.rules);
+        self.node.reconfigure(now, &plan.settings);
     }
 
     /// Runs until the node has left the fleet.

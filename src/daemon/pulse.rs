@@ -28,10 +28,10 @@ pub async fn keep_beating(node: Handle) -> Option<()> {
     loop {
         tokio::time::sleep(period).await;
         before = node
-            .ask(move |_, node, histograms| {
+            .ask(move |now, node, histograms| {
                 set_wall_clock(node);
                 if let Some(latency) = histograms.flow_setup.latency_since(&before) {
-                    node.set_latency(latency);
+                    node.set_latency(now, latency);
                 }
                 histograms.flow_setup.clone()
             })

@@ -64,9 +64,15 @@ impl Reloader {
 fn successor(launch: &Launch, old: &Plan) -> anyhow::Result<Plan> {
     let mut new = launch.plan()?;
     let fixed = [
-        ("openflow", new.openflow == old.openflow),
+        (
+            "openflow",
+            (new.openflow, new.is_openflow_tls) == (old.openflow, old.is_openflow_tls),
+        ),
         ("peer", new.peer == old.peer),
-        ("http", new.http == old.http),
+        (
+            "http",
+            (new.http, new.tls.http.is_some()) == (old.http, old.tls.http.is_some()),
+        ),
         ("interfaces", new.interfaces == old.interfaces),
         ("routes", new.routes == old.routes),
         ("station", new.station == old.station),

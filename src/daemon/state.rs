@@ -61,7 +61,15 @@ impl State {
     pub fn load(&self) -> anyhow::Result<Vec<Record>> {
         let mut records = Vec::new();
         for file in self.store.iter().chain(&self.rules) {
-            records.extend(file.load()?);
+            let loaded = file.load()?;
+            if !loaded.is_empty() {
+                tracing::info!(
+                    "read {} records from {}",
+                    loaded.len(),
+                    file.0.lock().expect("saving does not panic").display()
+                );
+            }
+            records.extend(loaded);
         }
         Ok(records)
     }

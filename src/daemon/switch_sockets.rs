@@ -173,7 +173,7 @@ impl SwitchSockets {
                 self.write(now, node, id);
             }
             Err(error) if error.kind() == ErrorKind::InvalidData => {
-                node.refuse(now, id, format_args!("TLS failed: {error}"));
+                node.refuse(now, id, format_args!("TLS failed ({error}); both ends need `ssl:`, and certificates from each other's CA"));
                 self.remove(now, node, id);
             }
             Ok(0) | Err(_) => self.remove(now, node, id),

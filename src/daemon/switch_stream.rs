@@ -36,10 +36,10 @@ impl SwitchStream {
         };
         // The handshake's next step, or an alert.
         let flushed = flush(tls, &mut self.tcp);
-        if filled > 0 {
-            Ok(filled)
-        } else {
-            flushed.and(end)
+        match end {
+            Err(error) if error.kind() == ErrorKind::InvalidData => Err(error),
+            _ if filled > 0 => Ok(filled),
+            end => flushed.and(end),
         }
     }
 

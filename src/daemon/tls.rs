@@ -16,7 +16,7 @@ use rustls::{
 };
 use rustls::{ConfigBuilder, WantsVerifier};
 
-use super::fleet::read_at_most;
+use super::fleet::read_text;
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -47,12 +47,8 @@ fn server() -> Result<ConfigBuilder<ServerConfig, WantsVerifier>, Error> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let bytes = read_at_most(path, LARGEST_FILE)
-        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    Ok(bytes
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(&bytes)
-        .to_vec())
+    read_text(path, LARGEST_FILE)
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 
 pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {

@@ -91,8 +91,11 @@ pub enum Event<'a> {
     },
     /// The app on another node sent this with [`Context::tell`].
     Told(&'a [u8]),
-    /// These are now the rules.
-    Rules(&'a Rules),
+    /// These are now the rules. They are not complete on a node that has met no other since it started.
+    Rules {
+        rules: &'a Rules,
+        is_complete: bool,
+    },
     Timeout,
 }
 

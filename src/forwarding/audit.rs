@@ -95,10 +95,10 @@ impl Forwarding {
                 self.own_radios(dpid)
                     .into_iter()
                     .for_each(|it| install_radio_flow(cx, it.into()));
-                self.install_rules(cx, dpid);
+
                 install_base(cx, dpid);
             }
-            (Some(Kind::Rule), _) => self.restore_rule(cx, dpid, removed),
+
             (Some(Kind::Guard), Some(inlet)) => install_guard(cx, inlet),
             (Some(Kind::Radio), Some(inlet)) if self.is_radio_flow_wanted(inlet) => {
                 install_radio_flow(cx, inlet)

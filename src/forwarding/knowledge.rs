@@ -57,8 +57,7 @@ impl Forwarding {
             // Before the table miss, which would bring in all that the radio overhears.
             install_radio_flow(cx, Place { dpid, port }.into());
         }
-        // Before any frame is let through to the paths.
-        self.install_rules(cx, dpid);
+        self.begin_rules(cx, dpid);
         install_base(cx, dpid);
         for &(port, state) in ports {
             vanished.remove(&port);

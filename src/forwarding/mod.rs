@@ -28,7 +28,7 @@ pub use flows::Kind as FlowKind;
 use foldhash::fast::FixedState;
 pub use inventory::{HostView, LinkEnd, LinkView, PathError, PathStep, PortKind, PortView};
 pub use rules::{
-    Action, Prefix, Progress, Protocol, Rate, Rejection, Rule, RuleError, RuleState, Rules,
+    Action, Prefix, Progress, Protocol, Rate, Rejection, Rule, RuleError, RuleState, Rules, digest,
 };
 
 use self::audit::Audit;
@@ -114,19 +114,18 @@ impl Forwarding {
     }
 
     fn take_message(&mut self, cx: &mut dyn Context, dpid: Dpid, xid: u32, message: &Message) {
+        if self.take_rule_reply(cx, dpid, xid, message) {
+            return;
+        }
         match (*message, self.take_reroute(dpid, xid)) {
             (Message::BarrierReply, Some(reroute)) => _ = self.reroute_upstream(cx, dpid, reroute),
-            (Message::BarrierReply, None) => {
-                self.take_rule_barrier(cx, dpid, xid);
-                self.take_barrier(cx, dpid, xid);
-            }
+            (Message::BarrierReply, None) => self.take_barrier(cx, dpid, xid),
             (Message::FlowStatsReply { flows, .. }, Some(reroute)) => {
                 _ = self.rewrite(cx, dpid, reroute, flows)
             }
             (Message::FlowStatsReply { flows, more }, None) => self.audit(cx, dpid, flows, more),
             (Message::FlowRemoved(flow), _) => self.restore(cx, dpid, &flow),
-            (Message::Error(error), _) => {
-                self.take_rule_error(dpid, xid, error.code);
+            (Message::Error(_), _) => {
                 // A full table may have turned a guard away.
                 self.held.entry(dpid).and_modify(|it| it.guarded.clear());
             }
@@ -172,7 +171,7 @@ impl App for Forwarding {
                 }
             }
             Event::Told(bytes) => self.run_errand(cx, bytes),
-            Event::Rules(rules) => self.set_rules(cx, rules),
+            Event::Rules { rules, is_complete } => self.set_rules(cx, rules, is_complete),
             Event::Timeout => self.run_timers(cx),
         }
     }

@@ -12,6 +12,8 @@ use crate::wire::openflow::Dpid;
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// The round trips of TCP's and OpenFlow's handshakes, with some to spare.
 pub const HANDSHAKE_TRIPS: u32 = 8;
+/// How many followers try a switch that the master misses and another node reaches. It may only be overloaded.
+const SCOUTS: usize = 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -155,6 +157,10 @@ impl Node {
             self.station()
                 .is_some_and(|it| it.settings.switches.contains(&dpid))
         };
+        let is_scout = directory
+            .reachable()
+            .take(SCOUTS)
+            .any(|it| it == directory.id());
         let wish = |&dpid: &Dpid| match self.cluster.role() {
             // A standby connects in advance too.
             _ if is_of_ground(dpid) || self.is_pinned(dpid) => is_of_ground(dpid),
@@ -173,6 +179,13 @@ impl Node {
                     || directory.mesh_owner(dpid).is_none()
                         && rivals.any(|_| true)
                         && !rivals.any(|it| directory.could_reach(it, dpid))
+                        && (is_scout
+                            || !directory.reachable().any(|id| {
+                                id != directory.id()
+                                    && directory
+                                        .profile(id)
+                                        .is_some_and(|it| it.holdings.reached.contains(&dpid))
+                            }))
             }
             Role::Lost(_) | Role::Leaving => self.switches.find(dpid).is_some(),
         };

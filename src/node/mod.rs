@@ -108,7 +108,7 @@ pub struct Node {
     rulebook: Rulebook,
     complaints: Complaints,
     website: Option<Website>,
-    latency: Option<Latency>,
+    latency: Option<(Latency, Instant)>,
     /// A moment, and the Unix time that it was.
     wall_clock: (Instant, Duration),
     /// The last reign that this node has written down, and when it began.

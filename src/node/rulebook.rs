@@ -12,7 +12,8 @@ use utoipa::ToSchema;
 
 use super::{Node, Output};
 use crate::cluster::kind;
-use crate::forwarding::{Event, Progress, Rule, RuleError, Rules};
+use crate::election::NodeId;
+use crate::forwarding::{Event, Progress, Rule, RuleError, Rules, digest};
 
 const REMEMBERED_DIGESTS: usize = 1024;
 /// A removal is a record like any other, so that a node that was long away cannot undo it. Past
@@ -22,6 +23,7 @@ const MOST_REMOVALS: usize = 16_384;
 #[derive(Debug, Default)]
 pub struct Rulebook {
     from_file: Rules,
+    file_digest: u64,
     from_api: Rules,
     /// Counts the changes to the records.
     revision: u64,
@@ -31,6 +33,8 @@ pub struct Rulebook {
     digests: VecDeque<(u64, u64)>,
     /// The revision on this node's disk, and its digest.
     saved: (u64, u64),
+    /// Whether it has met another node since it started, has none to meet, or has been given a change.
+    is_complete: bool,
     is_app_stale: bool,
 }
 
@@ -66,6 +70,10 @@ pub enum RuleRefusal {
 }
 
 impl Rulebook {
+    /// Equal on nodes whose files have the same rules.
+    pub fn file_digest(&self) -> u64 {
+        self.file_digest
+    }
     pub fn saved_digest(&self) -> u64 {
         self.saved.1
     }
@@ -75,6 +83,7 @@ impl Node {
     pub fn set_file_rules(&mut self, now: Instant, rules: &Rules) {
         if self.rulebook.from_file != *rules {
             (self.rulebook.from_file, self.rulebook.is_app_stale) = (rules.clone(), true);
+            self.rulebook.file_digest = digest(rules);
             self.step_rules(now);
         }
     }
@@ -100,6 +109,9 @@ impl Node {
             _ => {}
         }
         let value = rule.map(|it| serde_json::to_vec(it).expect("a rule is plain data"));
+        // A node that has missed some changes has a low logical clock, and this change must outrank them.
+        self.cluster.observe((self.unix_time(now) * 1e6) as u64);
+        self.rulebook.is_complete = true;
         self.write_rule(now, name, Some(value.unwrap_or_default()));
         let book = &self.rulebook;
         let removals = book
@@ -148,7 +160,11 @@ impl Node {
     }
 
     pub(super) fn step_rules(&mut self, now: Instant) {
-        let book = &mut self.rulebook;
+        let (book, own) = (&mut self.rulebook, &self.cluster.profile().peer);
+        let is_single = || self.cluster.directory().fleet().len() == 1 && !own.is_in_mesh;
+        if !book.is_complete && (self.cluster.has_company() || is_single()) {
+            (book.is_complete, book.is_app_stale) = (true, true);
+        }
         if !std::mem::take(&mut book.is_app_stale) {
             return;
         }
@@ -165,7 +181,14 @@ impl Node {
         }
         let mut rules = book.from_api.clone();
         rules.extend(book.from_file.clone());
-        self.tell_app(now, Event::Rules(&rules));
+        let is_complete = book.is_complete;
+        self.tell_app(
+            now,
+            Event::Rules {
+                rules: &rules,
+                is_complete,
+            },
+        );
     }
 
     /// Takes word that an [`Output::SaveRules`] has been synced to disk.
@@ -209,12 +232,28 @@ impl Node {
             .count()
     }
 
-    /// By name.
-    pub fn rules(&self) -> Vec<RuleView> {
+    /// The nodes in reach whose files have other rules.
+    pub(super) fn other_file_rules(&self) -> Vec<NodeId> {
+        let others = self
+            .cluster
+            .directory()
+            .reachable()
+            .filter(|&id| id != self.cluster.id());
+        others
+            .filter(|&id| {
+                self.vitals_of(id)
+                    .file_rules
+                    .is_some_and(|it| it != self.rulebook.file_digest)
+            })
+            .collect()
+    }
+
+    /// One or all, by name.
+    pub fn rules(&self, only: Option<&str>) -> Vec<RuleView> {
         let progress = self
             .app
             .forwarding()
-            .map(|it| it.rule_progress())
+            .map(|it| it.rule_progress(only))
             .unwrap_or_default();
         let views = progress.into_iter().filter_map(|(name, progress)| {
             let (source, rule) = match self.rulebook.from_file.get(name) {

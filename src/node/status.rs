@@ -48,6 +48,8 @@ pub struct Status {
     pub reports_waiting: usize,
     pub station: Option<StationStatus>,
     pub rules: RuleCounts,
+    /// The nodes in reach whose files have other rules, so that a failover would change what is enforced.
+    pub other_rules: Vec<NodeId>,
     /// The nodes that it knows of and cannot reach.
     pub unreachable: Vec<NodeId>,
     /// While the key is being changed, the nodes that have yet to be given the new one.
@@ -189,7 +191,7 @@ impl Node {
         switches.sort_by(|a, b| a.dpid.cmp(&b.dpid));
         let rules = self
             .forwarding()
-            .map(Forwarding::rule_progress)
+            .map(|it| it.rule_progress(None))
             .unwrap_or_default();
         let members = reign.map(|it| directory.members(it)).unwrap_or_default();
         let master = reign.and_then(|it| directory.profile(it.master));
@@ -231,6 +233,7 @@ impl Node {
                 .copied()
                 .filter(|&it| !directory.is_reachable(it))
                 .collect(),
+            other_rules: self.other_file_rules(),
             key_awaited: self.key_awaited(),
             complaints: self.complaints.list(),
             reload_error: None,

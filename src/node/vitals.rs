@@ -1,7 +1,7 @@
 //! What each node shows the others of itself, besides what elections need.
 
 use std::net::SocketAddr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -9,6 +9,8 @@ use utoipa::ToSchema;
 use super::{Node, StationView};
 use crate::cluster::kind;
 use crate::election::NodeId;
+
+const LATENCY_LIFE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +22,8 @@ pub struct Vitals {
     pub key: u64,
     /// The digest of the rule records on its disk.
     pub rules_saved: u64,
+    /// The digest of its file's rules.
+    pub file_rules: Option<u64>,
 }
 
 /// Where a node serves its dashboard and its API.
@@ -40,7 +44,7 @@ impl std::fmt::Display for Website {
     }
 }
 
-/// Over the last second in which flows were set up. Each is estimated from a histogram, as Prometheus would.
+/// Over the last second in which flows were set up, of the last five. Each is estimated from a histogram, as Prometheus would.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Latency {
     pub p50_seconds: f64,
@@ -52,17 +56,21 @@ impl Node {
         self.website = website;
     }
 
-    pub fn set_latency(&mut self, latency: Latency) {
-        self.latency = Some(latency);
+    pub fn set_latency(&mut self, now: Instant, latency: Latency) {
+        self.latency = Some((latency, now));
     }
 
     pub(super) fn publish_vitals(&mut self, now: Instant) {
         let vitals = Vitals {
             website: self.website,
-            flow_setup: self.latency,
+            flow_setup: self
+                .latency
+                .filter(|&(_, at)| now < at + LATENCY_LIFE)
+                .map(|(it, _)| it),
             station: self.station_view(),
             key: self.keyring.newest.fingerprint(),
             rules_saved: self.rulebook.saved_digest(),
+            file_rules: Some(self.rulebook.file_digest()),
         };
         let value = serde_json::to_vec(&vitals).expect("vitals are plain data");
         self.cluster.write(

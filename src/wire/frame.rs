@@ -63,10 +63,10 @@ impl FromStr for Mac {
     }
 }
 
-/// Reads exactly `N` two-digit hexadecimal octets joined by colons.
+/// Reads exactly `N` two-digit hexadecimal octets joined by colons or dashes.
 pub(super) fn parse_octets<const N: usize>(text: &str) -> Option<[u8; N]> {
     let mut octets = [0; N];
-    let mut parts = text.split(':');
+    let mut parts = text.split([':', '-']);
     for octet in octets.chunks_mut(1) {
         hex::decode_to_slice(parts.next()?, octet).ok()?;
     }

@@ -24,12 +24,7 @@ fn set(world: &mut World, at: usize, name: &str, rule: Option<Rule>) {
 }
 
 fn state(world: &World, at: usize, name: &str) -> Option<(RuleState, usize)> {
-    let view = world
-        .node(at)
-        .unwrap()
-        .rules()
-        .into_iter()
-        .find(|it| it.name == name)?;
+    let view = world.node(at).unwrap().rules(Some(name)).pop()?;
     Some((view.progress.state, view.progress.switches))
 }
 
@@ -203,4 +198,106 @@ fn a_rule_of_the_file_cannot_be_changed_by_the_api() {
         let refusal = world.with_node(0, |node, now| node.set_rule(now, "filed", rule.as_ref()));
         assert_eq!(refusal, Some(Err(RuleRefusal::InFile("filed".into()))));
     }
+}
+
+#[test]
+fn a_takeover_rewrites_no_rule() {
+    let mut world = ring(3, Control::Flat);
+    let rules = (1..=300)
+        .map(|id| {
+            (
+                format!("r{id}"),
+                Rule {
+                    vlan: Some(id),
+                    ..Rule::new(Action::Drop)
+                },
+            )
+        })
+        .collect();
+    (0..3).for_each(|at| _ = world.with_node(at, |node, now| node.set_file_rules(now, &rules)));
+    world.run_for(ms(3000));
+    let old = the_master(&world);
+    let added = |world: &World| {
+        let flows = world.network().switches().flat_map(|it| it.flows());
+        flows
+            .filter(|it| it.table == 199 && it.priority > 0)
+            .map(|it| it.added)
+            .collect::<Vec<_>>()
+    };
+    let before = added(&world);
+    assert_eq!(before.len(), 900);
+    world.inject(&Fault::Kill(old));
+    world.run_for(ms(5000));
+    assert!(has_new_master(&world, old) && added(&world) == before);
+    assert_eq!(
+        state(&world, the_master(&world), "r7"),
+        Some((RuleState::Installed, 3))
+    );
+}
+
+#[test]
+fn a_node_that_missed_changes_undoes_none_by_itself_and_its_own_change_stands() {
+    let mut world = ring(3, Control::Flat);
+    world.inject(&Fault::Kill(2));
+    world.settle().unwrap();
+    for vlan in 1..50 {
+        set(
+            &mut world,
+            0,
+            "z",
+            Some(Rule {
+                vlan: Some(vlan),
+                ..Rule::new(Action::Allow)
+            }),
+        );
+    }
+    set(&mut world, 0, "quiet", Some(drop_from(0)));
+    [Fault::Kill(0), Fault::Kill(1), Fault::Start(2)]
+        .iter()
+        .for_each(|it| world.inject(it));
+    world.run_for(ms(20_000));
+    assert!(has_new_master(&world, 0) && !delivers(&mut world, 0, 1));
+
+    let unix = world.now();
+    world.with_node(2, |node, now| node.set_wall_clock(now, unix));
+    set(&mut world, 2, "z", Some(drop_from(1)));
+    world.inject(&Fault::Start(0));
+    world.settle().unwrap();
+    assert_eq!(
+        world.node(0).unwrap().rules(Some("z"))[0].rule,
+        drop_from(1)
+    );
+}
+
+#[test]
+fn a_drop_by_address_holds_under_tags_that_the_switch_does_not_read() {
+    let mut world = ring(2, Control::Flat);
+    let frame = |tags: usize| {
+        [
+            &HostId(1).mac().0[..],
+            &HostId(0).mac().0,
+            &[0x81, 0, 0, 0].repeat(tags),
+            &[8, 0, 0x45],
+            &[0; 45],
+        ]
+        .concat()
+    };
+    world.tap([HostId(1)]);
+    let arrives = |world: &mut World, tags| {
+        world.with_network(|network, now| network.send(now, HostId(0), &frame(tags)));
+        world.run_for(ms(100));
+        world.take_tapped().iter().any(|(_, it)| *it == frame(tags))
+    };
+    assert!((0..3).all(|tags| arrives(&mut world, tags)));
+    set(
+        &mut world,
+        0,
+        "none",
+        Some(Rule {
+            vlan: Some(0),
+            src_ip: "0.0.0.0/0".parse().ok(),
+            ..Rule::new(Action::Drop)
+        }),
+    );
+    assert!((0..3).all(|tags| !arrives(&mut world, tags)));
 }

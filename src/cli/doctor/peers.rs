@@ -162,6 +162,22 @@ fn check_itself(status: &Status, setup: &Setup, report: &mut Report) {
             fix,
         );
     }
+    if !status.other_rules.is_empty() {
+        let problem = format!(
+            "Node {} has other rules in its fleet file, so a failover would change what is enforced. Make the files alike first.",
+            spaced(&status.other_rules)
+        );
+        report.add("rule", problem, "greylag reload".to_owned());
+    }
+    if let Some(master) = status
+        .master
+        .filter(|it| !status.members.contains(it) && setup.nodes.iter().all(|node| node.id != *it))
+    {
+        let problem = format!(
+            "Node {master} is not in the fleet file, yet holds the switches, and gets no new rules. Stop it."
+        );
+        report.add("peer", problem, format!("systemctl stop greylag@{master}"));
+    }
     if status.rules.rejected > 0 {
         report.add(
             "rule",
@@ -239,7 +255,7 @@ fn diagnose(patient: &Patient, node: &NodeSetup, target: &Target) -> Option<(Str
             }
             Ok(_) => (
                 format!(
-                    "Node {id} listens at {peer}, but no hello gets through. It is frozen, `neighbours` cuts it off, or a firewall drops UDP."
+                    "Node {id} listens at {peer}, but no hello gets through. It is frozen, `neighbours` cuts it off, it started with a key that is not yet in use, or a firewall drops UDP."
                 ),
                 show_firewall,
             ),

@@ -196,13 +196,22 @@ impl NodeConfig {
 }
 
 /// Counts what it reads rather than ask for the size, which a pipe or a device does not have.
-pub(super) fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         let reason = format!("it is larger than {} KiB", limit / 1024);
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
     }
     Ok(bytes)
+}
+
+/// What an editor puts in front on one machine must not make its copy differ.
+pub(super) fn read_text(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let bytes = read_at_most(path, limit)?;
+    Ok(bytes
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(&bytes)
+        .to_vec())
 }
 
 fn line_at(text: &[u8], offset: usize) -> usize {

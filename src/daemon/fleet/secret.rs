@@ -37,14 +37,16 @@ impl Secret {
 
     fn read(path: &Path, what: &str) -> Result<Self, String> {
         let name = path.display();
-        let bytes = super::read_at_most(path, LARGEST_FILE)
-            .map_err(|error| format!("cannot read {name}: {error}"))?;
-        // What an editor adds on one machine must not make its copy a different secret.
-        let bytes = bytes
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(&bytes)
-            .trim_ascii()
-            .to_vec();
+        // It may be the secret itself that was given for a file's name.
+        let is_safe_to_show = path.extension().is_some()
+            || path.exists()
+            || path.file_name().is_none_or(|it| it.len() < SHORTEST);
+        let bytes =
+            super::read_text(path, LARGEST_FILE).map_err(|error| match is_safe_to_show {
+                true => format!("cannot read {name}: {error}"),
+                false => format!("it must name the file that holds the {what}: {error}"),
+            })?;
+        let bytes = bytes.trim_ascii().to_vec();
         if bytes.len() < SHORTEST {
             return Err(format!(
                 "the {what} in {name} is shorter than {SHORTEST} bytes; {HOW_TO_MAKE}"

@@ -14,6 +14,7 @@ use super::Api;
 use super::calls::to_json;
 use crate::forwarding::HostView;
 use crate::node::{NodeView, Overview, RuleView, SwitchView};
+use crate::wire::peer::Key;
 
 const PERIOD: Duration = Duration::from_millis(50);
 /// Looking takes no more than this share of the time, however large the network.
@@ -128,8 +129,18 @@ pub async fn events(
     State(api): State<Api>,
     Query(query): Query<EventsQuery>,
 ) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
+    let fingerprint = |api: &Api| {
+        api.reloader
+            .plan()
+            .token
+            .as_ref()
+            .map(|it| Key::new(it.as_bytes()).fingerprint())
+    };
+    let token = fingerprint(&api);
     let look = move |(api, before, seen, pause): (Api, Things, Option<u64>, Duration)| async move {
         tokio::time::sleep(pause).await;
+        // Whoever had the last token must show the new one.
+        (fingerprint(&api) == token).then_some(())?;
         let start = std::time::Instant::now();
         let news = api.ask(move |now, node| {
             let digest = Some(node.digest() ^ node.forwarding().map_or(0, |it| it.rules_digest()));
@@ -139,7 +150,12 @@ pub async fn events(
                     .filter(|_| query.hosts)
                     .into_iter()
                     .flat_map(|it| it.hosts(None));
-                (digest, node.overview(now), node.rules(), hosts.collect())
+                (
+                    digest,
+                    node.overview(now),
+                    node.rules(None),
+                    hosts.collect(),
+                )
             })
         });
         let Some((digest, overview, rules, hosts)) = news.await.ok()? else {

@@ -85,7 +85,12 @@ pub async fn admit(
     {
         next.run(request).await
     } else if !arrival.is_loopback {
-        let cause = "off loopback the API needs its token, as `Authorization: Bearer TOKEN` or --token-file";
+        let cause = match headers.contains_key(header::AUTHORIZATION) {
+            true => "that is not this node's token",
+            false => {
+                "off loopback the API needs its token, as `Authorization: Bearer TOKEN` or --token-file"
+            }
+        };
         (
             [(header::WWW_AUTHENTICATE, "Bearer")],
             Refusal::new(StatusCode::UNAUTHORIZED, cause),

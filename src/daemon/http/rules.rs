@@ -25,7 +25,7 @@ impl From<RuleRefusal> for Refusal {
 }
 
 fn view(node: &Node, name: &str) -> Result<RuleView, RuleRefusal> {
-    let found = node.rules().into_iter().find(|it| it.name == name);
+    let found = node.rules(Some(name)).pop();
     found.ok_or_else(|| RuleRefusal::Unknown(name.to_owned()))
 }
 
@@ -52,7 +52,7 @@ impl Api {
 /// The rules of this node's file and those from the API, by name.
 #[utoipa::path(get, path = "/api/v1/rules", responses((status = OK, body = Vec<RuleView>)))]
 pub async fn rules(State(api): State<Api>) -> Result<Json<Vec<RuleView>>, Refusal> {
-    api.ask(|_, node| node.rules()).await.map(Json)
+    api.ask(|_, node| node.rules(None)).await.map(Json)
 }
 
 /// One rule.

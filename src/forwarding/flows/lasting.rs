@@ -18,14 +18,14 @@ fn ask_controller() -> InstructionsBuf {
 fn install_lasting(
     cx: &mut dyn Context,
     dpid: Dpid,
-    (kind, table, priority): (Kind, u8, u16),
+    (cookie, table, priority): (u64, u8, u16),
     fields: &MatchBuf,
     instructions: &InstructionsBuf,
 ) {
     let flow = FlowMod {
         table,
         priority,
-        cookie: kind.cookie(),
+        cookie,
         flags: FlowMod::SEND_FLOW_REMOVED,
         ..FlowMod::add(fields.view(), instructions.view())
     };
@@ -36,7 +36,7 @@ fn install_lasting(
 pub fn install_guard(cx: &mut dyn Context, inlet: Inlet) {
     let fields = MatchBuf::new().in_port(inlet.place.port);
     let fields = fields.metadata(inlet.label.as_metadata() | inlet.name());
-    let rank = (Kind::Guard, GUARD_TABLE, PATH_PRIORITY);
+    let rank = (Kind::Guard.cookie(), GUARD_TABLE, PATH_PRIORITY);
     install_lasting(cx, inlet.place.dpid, rank, &fields, &InstructionsBuf::new());
 }
 
@@ -65,7 +65,7 @@ pub fn install_radio_flow(cx: &mut dyn Context, inlet: Inlet) {
             install_lasting(
                 cx,
                 inlet.place.dpid,
-                (Kind::Base, PATH_TABLE, PATH_PRIORITY + 2),
+                (Kind::Base.cookie(), PATH_TABLE, PATH_PRIORITY + 2),
                 &unread,
                 &ask_controller(),
             );
@@ -74,7 +74,7 @@ pub fn install_radio_flow(cx: &mut dyn Context, inlet: Inlet) {
     install_lasting(
         cx,
         inlet.place.dpid,
-        (Kind::Radio, 0, priority),
+        (Kind::Radio.cookie(), 0, priority),
         &fields,
         &instructions,
     );
@@ -94,19 +94,31 @@ pub fn install_base(cx: &mut dyn Context, dpid: Dpid) {
     let (any, probes) = (MatchBuf::new(), MatchBuf::new().eth_dst(BEACON_GROUP));
     let ask = ask_controller();
     let refuse = ask.clone().instruction(Instruction::ClearActions);
-    let go_to = |table| InstructionsBuf::new().goto_table(table);
+    let look_further = InstructionsBuf::new().goto_table(RULE_TABLE);
     let mut install = |table, priority, fields: &_, instructions: &_| {
         install_lasting(
             cx,
             dpid,
-            (Kind::Base, table, priority),
+            (Kind::Base.cookie(), table, priority),
             fields,
             instructions,
         );
     };
     install(GUARD_TABLE, 0, &any, &refuse);
     install(PATH_TABLE, 0, &any, &ask);
-    install(RULE_TABLE, 0, &any, &go_to(PATH_TABLE));
-    install(0, 0, &any, &go_to(RULE_TABLE));
+
+    install(0, 0, &any, &look_further);
     install(0, u16::MAX, &probes, &ask);
+}
+
+/// Lets the frames that no rule decides go on to the paths.
+pub fn install_gate(cx: &mut dyn Context, dpid: Dpid, seal: u64) {
+    let onward = InstructionsBuf::new().goto_table(PATH_TABLE);
+    install_lasting(
+        cx,
+        dpid,
+        (Kind::Base.cookie() | seal, RULE_TABLE, 0),
+        &MatchBuf::new(),
+        &onward,
+    );
 }

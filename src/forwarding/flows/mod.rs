@@ -8,7 +8,9 @@
 mod lasting;
 mod path;
 
-pub use lasting::{delete_radio_flow, install_base, install_guard, install_radio_flow};
+pub use lasting::{
+    delete_radio_flow, install_base, install_gate, install_guard, install_radio_flow,
+};
 pub use path::PathFlow;
 
 use super::app::{Context, Place};

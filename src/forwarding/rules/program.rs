@@ -1,7 +1,8 @@
 //! From rules to the flows and meters that carry them out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::ops::Bound;
 
 use pnet::packet::ethernet::EtherTypes;
 use pnet::packet::ip::IpNextHeaderProtocols;
@@ -9,21 +10,21 @@ use sha2::{Digest, Sha256};
 
 use super::Rules;
 use super::rule::{Action, Family, Prefix, Protocol, Rate, Rule};
-use crate::forwarding::flows::PATH_TABLE;
+use crate::forwarding::flows::{KIND_MASK, PATH_TABLE};
 use crate::wire::frame::Vlan;
 use crate::wire::openflow::{
     ActionsBuf, Dpid, Field, FieldId, Instruction, InstructionsBuf, Match, MatchBuf, PortNo,
 };
 
 /// Meters have no cookie, so these keep clear of the low ids that people choose.
-const METERS: std::ops::Range<u32> = 32_768..65_536;
+pub const METERS: std::ops::Range<u32> = 32_768..65_536;
 
 /// What tells one flow of the rules' table from another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slot {
-    /// `None` for every switch.
-    pub switch: Option<Dpid>,
     pub priority: u16,
+    /// `None` for every switch.
+    switch: Option<Dpid>,
     /// In order of id, which puts each after its prerequisites.
     fields: Vec<u8>,
 }
@@ -38,6 +39,15 @@ impl Slot {
             priority,
             fields: fields.view().as_bytes().to_vec(),
         }
+    }
+
+    /// Each of a rule's priorities spans one for each action. 0 is the gate's.
+    fn priority(rule: &Rule) -> u16 {
+        1 + rule.priority * 4 + rule.action as u16
+    }
+
+    pub fn is_of_limit(priority: u16) -> bool {
+        priority.wrapping_sub(1) % 4 == Action::Limit as u16
     }
 
     pub fn fields(&self) -> Match<'_> {
@@ -57,29 +67,58 @@ pub struct Entry {
 pub struct Program {
     pub flows: BTreeMap<Slot, Entry>,
     pub meters: BTreeMap<u32, Rate>,
+    pub shadowed: BTreeSet<String>,
+    /// Whether any rule names a TCP, UDP or SCTP port.
+    pub has_ports: bool,
     pub digest: u64,
 }
 
 impl Program {
     pub fn compile(rules: &Rules) -> Self {
-        let mut program = Self::default();
+        let mut program = Self {
+            digest: digest(rules),
+            ..Self::default()
+        };
         for (name, rule) in rules {
-            program.digest ^=
-                hash(&serde_json::to_vec(&(name, rule)).expect("a rule is plain data"));
             let meter = rule.rate.map(|rate| (program.add_meter(name, rate), rate));
             let instructions = instructions(rule, meter.map(|(id, _)| id));
-            // 0 is the table miss's.
-            let priority = 1 + rule.priority * 4 + rule.action as u16;
-            for family in rule.families() {
-                let slot = Slot::new(rule.switch, priority, fields(rule, family).view());
-                program.flows.entry(slot).or_insert_with(|| Entry {
-                    rule: name.clone(),
-                    instructions: instructions.view().as_bytes().to_vec(),
-                    meter,
-                });
+            let entry = Entry {
+                rule: name.clone(),
+                instructions: instructions.view().as_bytes().to_vec(),
+                meter,
+            };
+            for fields in all_fields(rule) {
+                let first = program
+                    .flows
+                    .entry(Slot::new(rule.switch, Slot::priority(rule), fields.view()))
+                    .or_insert_with(|| entry.clone());
+                if first.instructions != entry.instructions {
+                    program.shadowed.insert(name.clone());
+                }
             }
+            program.has_ports |= rule.src_port.or(rule.dst_port).is_some();
         }
         program
+    }
+
+    /// What goes in the cookies of its flows. Any flow that has it is one of them. It is never 0.
+    pub fn mark(&self) -> u64 {
+        (self.digest & !KIND_MASK).max(1)
+    }
+
+    /// From the highest priority down, so that a switch that has some of them decides their frames rightly.
+    pub fn flows_of(
+        &self,
+        dpid: Dpid,
+        below: Option<&Slot>,
+    ) -> impl Iterator<Item = (&Slot, &Entry)> + use<'_> {
+        let flows = self.flows.range::<Slot, _>((
+            Bound::Unbounded,
+            below.map_or(Bound::Unbounded, Bound::Excluded),
+        ));
+        flows
+            .rev()
+            .filter(move |(slot, _)| slot.switch.is_none_or(|it| it == dpid))
     }
 
     /// The id follows from the name, so that a change to one rule seldom moves another's meter.
@@ -92,6 +131,13 @@ impl Program {
         self.meters.insert(id, rate);
         id
     }
+}
+
+/// Equal for equal sets of rules, and 0 for none.
+pub fn digest(rules: &Rules) -> u64 {
+    rules.iter().fold(0, |sum, it| {
+        sum ^ hash(&serde_json::to_vec(&it).expect("a rule is plain data"))
+    })
 }
 
 fn hash(bytes: &[u8]) -> u64 {
@@ -119,7 +165,39 @@ fn instructions(rule: &Rule, meter: Option<u32>) -> InstructionsBuf {
     }
 }
 
-fn fields(rule: &Rule, family: Family) -> MatchBuf {
+fn all_fields(rule: &Rule) -> Vec<MatchBuf> {
+    let vlans = match rule.vlan {
+        None => vec![None],
+        // Hosts take a frame whose tag is 0 as an untagged one.
+        Some(0) => vec![Some(Vlan::UNTAGGED), Some(Vlan::tagged(0))],
+        Some(id) => vec![Some(Vlan::tagged(id))],
+    };
+    let mut all: Vec<_> = rule
+        .families()
+        .flat_map(|family| vlans.iter().map(move |&vlan| fields(rule, family, vlan)))
+        .collect();
+    if rule.action == Action::Drop && rule.families().all(|it| it != Family::Any) {
+        // The switch cannot see what is under more tags than it reads, and a host may still unwrap it.
+        let outside = Rule {
+            src_mac: rule.src_mac,
+            dst_mac: rule.dst_mac,
+            ..Rule::new(Action::Drop)
+        };
+        let any_tag = Vlan::tagged(0).0.to_be_bytes();
+        let tagged = match rule.vlan {
+            Some(id) => fields(&outside, Family::Any, Some(Vlan::tagged(id))),
+            None => fields(&outside, Family::Any, None).field(Field::masked(
+                FieldId::VLAN_VID,
+                &any_tag,
+                &any_tag,
+            )),
+        };
+        all.extend([EtherTypes::Vlan, EtherTypes::PBridge].map(|it| tagged.clone().eth_type(it.0)));
+    }
+    all
+}
+
+fn fields(rule: &Rule, family: Family, vlan: Option<Vlan>) -> MatchBuf {
     let (ethertype, address_ids) = match family {
         Family::Any => (None, [FieldId::IPV4_SRC, FieldId::IPV4_DST]),
         Family::Arp => (Some(EtherTypes::Arp), [FieldId::ARP_SPA, FieldId::ARP_TPA]),
@@ -144,13 +222,6 @@ fn fields(rule: &Rule, family: Family) -> MatchBuf {
         _ => [FieldId::SCTP_SRC, FieldId::SCTP_DST],
     };
     let two_bytes = |it: u16| it.to_be_bytes().to_vec();
-    let vlan = rule.vlan.map(|id| {
-        if id == 0 {
-            Vlan::UNTAGGED
-        } else {
-            Vlan::tagged(id)
-        }
-    });
     let exact = [
         (
             FieldId::IN_PORT,

@@ -41,10 +41,10 @@ pub struct Rule {
     /// Likewise
     #[arg(long, value_name = "PREFIX")]
     pub dst_ip: Option<Prefix>,
-    /// tcp, udp, sctp, icmp, arp, ipv4, ipv6 or an IP protocol's number
+    /// tcp, udp, sctp, icmp, arp, ip, ipv4, ipv6 or an IP protocol's number
     #[arg(long)]
     pub protocol: Option<Protocol>,
-    /// Of tcp, udp or sctp
+    /// One port of tcp, udp or sctp
     #[arg(long, value_name = "PORT")]
     pub src_port: Option<u16>,
     /// Likewise
@@ -150,7 +150,9 @@ impl Rule {
             Some(Protocol::Arp) => &[Family::Arp],
             Some(Protocol::Ipv4) => &[Family::Ipv4],
             Some(Protocol::Ipv6) => &[Family::Ipv6],
-            None | Some(Protocol::Icmp | Protocol::Number(_)) => &[Family::Ipv4, Family::Ipv6],
+            None | Some(Protocol::Ip | Protocol::Icmp | Protocol::Number(_)) => {
+                &[Family::Ipv4, Family::Ipv6]
+            }
         };
         let fits = move |&family: &Family| {
             prefixes
@@ -203,6 +205,8 @@ impl fmt::Display for Prefix {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Arp,
+    /// Of either version.
+    Ip,
     Ipv4,
     Ipv6,
     /// Of either IP version, although their numbers differ.
@@ -216,12 +220,13 @@ impl Protocol {
     pub const TCP: Self = Self::Number(6);
     pub const UDP: Self = Self::Number(17);
     pub const SCTP: Self = Self::Number(132);
-    const NAMES: [(&str, Self); 7] = [
+    const NAMES: [(&str, Self); 8] = [
         ("tcp", Self::TCP),
         ("udp", Self::UDP),
         ("sctp", Self::SCTP),
         ("icmp", Self::Icmp),
         ("arp", Self::Arp),
+        ("ip", Self::Ip),
         ("ipv4", Self::Ipv4),
         ("ipv6", Self::Ipv6),
     ];
@@ -237,7 +242,7 @@ impl FromStr for Protocol {
         let protocol = named
             .map(|(_, it)| it)
             .or(text.parse().ok().map(Self::Number));
-        let expected = "tcp, udp, sctp, icmp, arp, ipv4, ipv6 or a number up to 255";
+        let expected = "tcp, udp, sctp, icmp, arp, ip, ipv4, ipv6 or a number up to 255";
         protocol.ok_or_else(|| Unreadable(expected, text.into()))
     }
 }

@@ -27,6 +27,19 @@ pub struct MeterMod {
 }
 
 impl MeterMod {
+    /// The body of the multipart request that lists a switch's meters.
+    pub const LISTING: &[u8] = &[0, 10, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0];
+
+    /// The ids in the body of its reply. A list of groups has the same form.
+    pub fn listed(body: &[u8]) -> impl Iterator<Item = u32> {
+        let mut entries = body.get(8..).unwrap_or_default();
+        std::iter::from_fn(move || {
+            let &[high, low, _, _, id @ ..] = entries.first_chunk::<8>()?;
+            entries = entries.get(usize::from(u16::from_be_bytes([high, low])).max(8)..)?;
+            Some(u32::from_be_bytes(id))
+        })
+    }
+
     /// All that follows the header.
     pub fn body(&self) -> Vec<u8> {
         let (mut out, unit) = (

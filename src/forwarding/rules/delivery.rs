@@ -1,0 +1,340 @@
+//! Brings one switch's rule table into line with a program.
+//!
+//! The table's miss flow is the *gate*: until it is there, no frame gets to the paths. Its cookie
+//! *seals* the table once that holds exactly one program, so that a new master need only read it.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::program::{Entry, METERS, Program, Slot};
+use super::rule::Rate;
+use crate::forwarding::app::Context;
+use crate::forwarding::flows::{KIND_MASK, Kind, RULE_TABLE, install_gate};
+use crate::wire::openflow::{
+    Dpid, ErrorCode, FlowCommand, FlowMod, FlowStatsRequest, Instructions, Match, Message,
+    MessageType, MeterCommand, MeterMod, SwitchConfig, WHOLE_PACKET,
+};
+
+/// Messages go this many to a barrier, so that echoes and new flows are not stuck behind thousands.
+const BATCH: usize = 32;
+/// A meter lets this share of a second's worth through at once, and at least a few frames.
+const BURST_SHARE: u32 = 10;
+const LEAST_BURST_KILOBITS: u32 = 160;
+/// Has Open vSwitch read the ports of a first fragment. Otherwise a large datagram would pass any rule on ports.
+const MATCH_FIRST_FRAGMENTS: u16 = 3;
+
+#[derive(Clone, Debug)]
+enum Step {
+    /// Every flow below this one, or all.
+    InstallAll(Option<Slot>),
+    Install(Slot),
+    Remove(Slot),
+    RemoveMeter(u32),
+    OpenGate,
+    /// Remove the flows of other programs.
+    Purge,
+}
+
+#[derive(Debug, Default)]
+pub struct Delivery {
+    steps: VecDeque<Step>,
+    /// The xid of the request for the gate, or of the barrier that ends a batch.
+    awaited: Option<u32>,
+    /// The rule that each message of that batch was for.
+    unconfirmed: BTreeMap<u32, String>,
+    /// Why, by rule.
+    pub rejected: BTreeMap<String, String>,
+    /// The mark that every wanted flow has, while they all have the same.
+    marked: Option<u64>,
+    is_purged: bool,
+    is_sealed: bool,
+    meters_asked: Option<u32>,
+}
+
+impl Delivery {
+    /// Starts on a switch whose table is unknown.
+    pub fn begin(cx: &mut dyn Context, dpid: Dpid, program: &Program) -> Self {
+        if program.flows.is_empty() {
+            install_gate(cx, dpid, 0);
+            return Self::default();
+        }
+        let gate = FlowStatsRequest {
+            table: RULE_TABLE,
+            cookie: Kind::Base.cookie(),
+            cookie_mask: KIND_MASK,
+            ..FlowStatsRequest::ALL
+        };
+        Self {
+            awaited: cx.send(dpid, &Message::FlowStatsRequest(gate)),
+            ..Self::default()
+        }
+    }
+
+    pub fn awaits(&self, xid: u32) -> bool {
+        self.awaited == Some(xid) || self.meters_asked == Some(xid)
+    }
+
+    /// Whether the switch has answered for every rule.
+    pub fn is_idle(&self) -> bool {
+        self.awaited.is_none()
+    }
+
+    pub fn take_reply(
+        &mut self,
+        cx: &mut dyn Context,
+        dpid: Dpid,
+        program: &Program,
+        reply: &Message,
+    ) {
+        match *reply {
+            Message::Other { body, .. } => {
+                let is_stale = |id: &u32| METERS.contains(id) && !program.meters.contains_key(id);
+                self.steps.extend(
+                    MeterMod::listed(body)
+                        .filter(is_stale)
+                        .map(Step::RemoveMeter),
+                );
+                return self.advance(cx, dpid, program);
+            }
+            Message::FlowStatsReply { flows, .. }
+                if flows
+                    .iter()
+                    .any(|it| it.cookie & !KIND_MASK == program.mark()) =>
+            {
+                (self.is_purged, self.is_sealed) = (true, true);
+            }
+            Message::BarrierReply => self.unconfirmed.clear(),
+            _ => self.install_all(program),
+        }
+        self.awaited = None;
+        self.advance(cx, dpid, program);
+    }
+
+    fn install_all(&mut self, program: &Program) {
+        self.steps.extend([Step::InstallAll(None), Step::OpenGate]);
+        self.marked = Some(program.mark());
+    }
+
+    pub fn take_error(&mut self, xid: u32, code: ErrorCode) {
+        if let Some(rule) = self
+            .unconfirmed
+            .remove(&xid)
+            .filter(|_| code != ErrorCode::METER_EXISTS)
+        {
+            self.rejected
+                .entry(rule)
+                .or_insert_with(|| code.to_string());
+        }
+    }
+
+    /// Goes from `old` to `new`, adding before it removes. What was rejected is tried again.
+    pub fn update(&mut self, cx: &mut dyn Context, dpid: Dpid, old: &Program, new: &Program) {
+        let rejected = std::mem::take(&mut self.rejected);
+        let changed = new.flows_of(dpid, None).filter(|&(slot, entry)| {
+            old.flows.get(slot) != Some(entry) || rejected.contains_key(&entry.rule)
+        });
+        self.steps
+            .extend(changed.map(|(slot, _)| Step::Install(slot.clone())));
+        let gone = old
+            .flows_of(dpid, None)
+            .filter(|(slot, _)| !new.flows.contains_key(slot));
+        self.steps
+            .extend(gone.map(|(slot, _)| Step::Remove(slot.clone())));
+        let meters = old.meters.keys().filter(|id| !new.meters.contains_key(id));
+        self.steps.extend(meters.copied().map(Step::RemoveMeter));
+        self.marked = None;
+        if std::mem::take(&mut self.is_sealed) {
+            install_gate(cx, dpid, 0);
+        }
+        self.advance(cx, dpid, new);
+    }
+
+    /// Removes the rules that were dropped while the switch was away, or had another master.
+    pub fn purge(&mut self, cx: &mut dyn Context, dpid: Dpid, program: &Program) {
+        if !self.is_purged {
+            self.steps.push_back(Step::Purge);
+            self.advance(cx, dpid, program);
+        }
+    }
+
+    /// Puts back a flow that someone else removed, or clears up after one of another program.
+    pub fn take_removal(
+        &mut self,
+        cx: &mut dyn Context,
+        dpid: Dpid,
+        program: &Program,
+        priority: u16,
+        fields: Match,
+    ) {
+        let slots = [None, Some(dpid)].map(|it| Slot::new(it, priority, fields));
+        match slots.into_iter().find(|it| program.flows.contains_key(it)) {
+            Some(slot) => self.steps.push_back(Step::Install(slot)),
+            None if Slot::is_of_limit(priority) && self.meters_asked.is_none() => {
+                self.meters_asked = cx.send(
+                    dpid,
+                    &Message::Other {
+                        kind: MessageType::MULTIPART_REQUEST,
+                        body: MeterMod::LISTING,
+                    },
+                );
+            }
+            None => {}
+        }
+        self.advance(cx, dpid, program);
+    }
+
+    /// Someone has removed the gate, and so most likely everything.
+    pub fn restore(&mut self, cx: &mut dyn Context, dpid: Dpid, program: &Program) {
+        self.is_sealed = false;
+        self.install_all(program);
+        self.advance(cx, dpid, program);
+    }
+
+    /// Sends the next batch, unless one is on its way.
+    fn advance(&mut self, cx: &mut dyn Context, dpid: Dpid, program: &Program) {
+        if self.awaited.is_some() {
+            return;
+        }
+        if self.steps.is_empty() {
+            if self.is_purged
+                && self.rejected.is_empty()
+                && !program.flows.is_empty()
+                && !std::mem::replace(&mut self.is_sealed, true)
+            {
+                install_gate(cx, dpid, program.mark());
+            }
+            return;
+        }
+        if program.has_ports {
+            cx.send(
+                dpid,
+                &Message::SetConfig(SwitchConfig {
+                    flags: MATCH_FIRST_FRAGMENTS,
+                    miss_send_len: WHOLE_PACKET,
+                }),
+            );
+        }
+        for _ in 0..BATCH {
+            if let Some(step) = self.steps.pop_front() {
+                self.take_step(cx, dpid, program, step);
+            }
+        }
+        self.awaited = cx.send(dpid, &Message::BarrierRequest);
+    }
+
+    fn take_step(&mut self, cx: &mut dyn Context, dpid: Dpid, program: &Program, step: Step) {
+        match step {
+            Step::InstallAll(above) => {
+                if let Some((slot, entry)) = program.flows_of(dpid, above.as_ref()).next() {
+                    self.install(cx, dpid, program, slot, entry);
+                    self.steps.push_front(Step::InstallAll(Some(slot.clone())));
+                }
+            }
+            Step::Install(slot) => {
+                _ = program
+                    .flows
+                    .get(&slot)
+                    .map(|entry| self.install(cx, dpid, program, &slot, entry))
+            }
+            Step::Remove(slot) if !program.flows.contains_key(&slot) => {
+                let strict = FlowMod {
+                    command: FlowCommand::DELETE_STRICT,
+                    priority: slot.priority,
+                    ..deletion(slot.fields(), 0, 0)
+                };
+                cx.send(dpid, &Message::FlowMod(strict));
+            }
+            Step::RemoveMeter(id) if !program.meters.contains_key(&id) => {
+                _ = meter_mod(cx, dpid, MeterCommand::DELETE, (id, Rate::Packets(0)))
+            }
+            Step::Remove(_) | Step::RemoveMeter(_) => {}
+            Step::OpenGate => install_gate(cx, dpid, 0),
+            Step::Purge if program.flows.is_empty() => {
+                cx.send(dpid, &Message::FlowMod(deletion(Match::ANY, 0, 0)));
+                self.is_purged = true;
+            }
+            Step::Purge if self.marked != Some(program.mark()) => {
+                self.install_all(program);
+                self.steps.push_back(Step::Purge);
+            }
+            Step::Purge => {
+                // No cookie mask says "any other", so it is said a bit at a time.
+                for bit in (0..KIND_MASK.trailing_zeros()).map(|it| 1 << it) {
+                    cx.send(
+                        dpid,
+                        &Message::FlowMod(deletion(Match::ANY, !program.mark() & bit, bit)),
+                    );
+                }
+                self.is_purged = true;
+            }
+        }
+    }
+
+    fn install(
+        &mut self,
+        cx: &mut dyn Context,
+        dpid: Dpid,
+        program: &Program,
+        slot: &Slot,
+        entry: &Entry,
+    ) {
+        let mut xids = Vec::new();
+        if let Some(meter) = entry.meter {
+            // There is no command that does whichever of the two is needed.
+            xids.extend(
+                [MeterCommand::ADD, MeterCommand::MODIFY].map(|it| meter_mod(cx, dpid, it, meter)),
+            );
+        }
+        let instructions =
+            Instructions::from_bytes(&entry.instructions).expect("they were instructions");
+        let flow = FlowMod {
+            table: RULE_TABLE,
+            priority: slot.priority,
+            cookie: Kind::Rule.cookie() | program.mark(),
+            flags: FlowMod::SEND_FLOW_REMOVED,
+            ..FlowMod::add(slot.fields(), instructions)
+        };
+        xids.push(cx.send(dpid, &Message::FlowMod(flow)));
+        self.unconfirmed.extend(
+            xids.into_iter()
+                .flatten()
+                .map(|xid| (xid, entry.rule.clone())),
+        );
+    }
+}
+
+fn meter_mod(
+    cx: &mut dyn Context,
+    dpid: Dpid,
+    command: MeterCommand,
+    (meter, rate): (u32, Rate),
+) -> Option<u32> {
+    let (in_packets, rate, least_burst) = match rate {
+        Rate::Kilobits(rate) => (false, rate, LEAST_BURST_KILOBITS),
+        Rate::Packets(rate) => (true, rate, 1),
+    };
+    let burst = (rate / BURST_SHARE).max(least_burst);
+    let body = &MeterMod {
+        command,
+        meter,
+        in_packets,
+        rate,
+        burst,
+    }
+    .body();
+    cx.send(
+        dpid,
+        &Message::Other {
+            kind: MessageType::METER_MOD,
+            body,
+        },
+    )
+}
+
+fn deletion(fields: Match, cookie: u64, mask: u64) -> FlowMod {
+    FlowMod {
+        table: RULE_TABLE,
+        cookie: Kind::Rule.cookie() | cookie,
+        cookie_mask: KIND_MASK | mask,
+        ..FlowMod::delete(fields)
+    }
+}
