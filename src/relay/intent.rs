@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::wire::openflow::{
     ALL_TABLES, ANY_GROUP, ErrorCode, FlowCommand, FlowMod, Header, Match, Message, MessageType,
-    PortNo,
+    MeterMod, PortNo,
 };
 
 /// The commands of GROUP_MOD and METER_MOD alike.
@@ -12,7 +12,7 @@ pub const ADD: u16 = 0;
 pub const MODIFY: u16 = 1;
 pub const DELETE: u16 = 2;
 
-/// Groups or meters. Their messages begin alike: two bytes of command or length, two more, and the id.
+/// Groups or meters. Their messages begin alike: two bytes of command, two more, and the id.
 #[derive(Clone, Copy, Debug)]
 pub struct Shelf {
     pub kind: MessageType,
@@ -29,7 +29,7 @@ pub const SHELVES: [Shelf; 2] = [
         kind: MessageType::METER_MOD,
         all: u32::MAX,
         exists: ErrorCode::METER_EXISTS,
-        listing: &[0, 10, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0],
+        listing: MeterMod::LISTING,
     },
     Shelf {
         kind: MessageType::GROUP_MOD,
@@ -39,8 +39,7 @@ pub const SHELVES: [Shelf; 2] = [
     },
 ];
 
-/// The first two bytes and the id of a group or a meter.
-pub fn head_and_id(body: &[u8]) -> Option<(u16, u32)> {
+fn command_and_id(body: &[u8]) -> Option<(u16, u32)> {
     let &[a, b, _, _, id @ ..] = body.first_chunk::<8>()?;
     Some((u16::from_be_bytes([a, b]), u32::from_be_bytes(id)))
 }
@@ -74,7 +73,7 @@ pub struct Intent {
 impl Intent {
     pub fn note(&mut self, bytes: &[u8], message: &Message) {
         let shelf = SHELVES.iter().position(|it| it.kind.0 == bytes[1]);
-        match (message, shelf.zip(head_and_id(&bytes[Header::LENGTH..]))) {
+        match (message, shelf.zip(command_and_id(&bytes[Header::LENGTH..]))) {
             (Message::FlowMod(flow), _) => self.note_flow(bytes, flow),
             (_, Some((shelf, (DELETE, id)))) if id == SHELVES[shelf].all => {
                 self.stocks[shelf] = Stock {

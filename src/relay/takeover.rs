@@ -7,18 +7,17 @@ use std::collections::BTreeSet;
 
 use tracing::warn;
 
-use super::intent::{ADD, DELETE, Intent, MODIFY, SHELVES, head_and_id};
+use super::intent::{ADD, DELETE, Intent, MODIFY, SHELVES};
 use super::set_xid;
 use crate::switch::Session;
 use crate::wire::openflow::{
-    BundleAdd, BundleCommand, BundleControl, ErrorCode, Header, Message, MessageType,
+    BundleAdd, BundleCommand, BundleControl, ErrorCode, Header, Message, MessageType, MeterMod,
 };
 
 const BUNDLE: u32 = u32::from_be_bytes(*b"glag");
 const FLAGS: u16 = BundleControl::ATOMIC | BundleControl::ORDERED;
 /// A switch names only the first flow that makes a commit fail.
 const MOST_COMMITS: u32 = 16;
-const MULTIPART_HEADER: usize = 8;
 
 /// What an xid was sent for.
 #[derive(Clone, Debug)]
@@ -175,13 +174,9 @@ impl Takeover {
                 (self.commits, self.must_resend) = (self.commits + 1, true);
                 self.has_bundles &= self.commits < MOST_COMMITS;
             }
-            (Sent::Listing(index), Message::Other { body, .. }) => {
-                let mut entries = body.get(MULTIPART_HEADER..).unwrap_or_default();
-                while let Some((length @ 8.., id)) = head_and_id(entries) {
-                    self.intent.stocks[index].unwanted.push(id);
-                    entries = entries.get(length.into()..).unwrap_or_default();
-                }
-            }
+            (Sent::Listing(index), Message::Other { body, .. }) => self.intent.stocks[index]
+                .unwanted
+                .extend(MeterMod::listed(body)),
             (Sent::End, _) if std::mem::take(&mut self.must_resend) => {
                 (self.first_xid, self.sent) = (switch.next_xid(), Vec::new());
                 self.send_flows(switch);

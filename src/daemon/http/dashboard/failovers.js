@@ -14,6 +14,8 @@ const MOVES = {
   handover: "Handed over",
   placement: "Moved to a better place",
   overload: "Split by load",
+  controller: "The master's controller failed",
+  switchover: "The station switched over",
 };
 
 export function showFailovers({ failovers, now }) {
