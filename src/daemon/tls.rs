@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::verify_server_cert_signed_by_trust_anchor;
+use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor};
 use rustls::crypto::{
     CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
 };
@@ -103,9 +103,12 @@ impl SwitchTls {
             .with_safe_default_protocol_versions()?
             .dangerous()
             .with_custom_certificate_verifier(of_called);
+        let mut dialling = dialling.with_client_auth_cert(chain.clone(), key.clone_key())?;
+        // Open vSwitch issues tickets, and then fails a handshake that offers one.
+        dialling.resumption = Resumption::disabled();
         Ok(Self {
-            listening: Arc::new(listening.with_single_cert(chain.clone(), key.clone_key())?),
-            dialling: Arc::new(dialling.with_client_auth_cert(chain, key)?),
+            listening: Arc::new(listening.with_single_cert(chain, key)?),
+            dialling: Arc::new(dialling),
         })
     }
 }
