@@ -55,6 +55,14 @@ impl Layout {
         })
     }
 
+    /// Makes every node a neighbour of every other.
+    pub fn join_all(&mut self) {
+        let all: Vec<_> = self.mesh.keys().copied().collect();
+        for (id, neighbours) in &mut self.mesh {
+            *neighbours = all.iter().copied().filter(|it| it != id).collect();
+        }
+    }
+
     pub fn dpids(&self) -> impl Iterator<Item = Dpid> + use<> {
         (0..self.switches).map(dpid)
     }

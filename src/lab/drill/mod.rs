@@ -116,7 +116,11 @@ impl Drill {
 
     /// Yields a whole fleet, and its master.
     fn raise(&self, mut tell: impl FnMut(Step)) -> anyhow::Result<(Stage, NodeId)> {
-        let layout = Layout::of(&self.topology)?;
+        let mut layout = Layout::of(&self.topology)?;
+        if self.relay.is_some() {
+            // Its topology most likely has no loop, and the loss of a node would part the rest.
+            layout.join_all();
+        }
         let (nodes, switches, links) = (layout.mesh.len(), layout.switches, layout.links);
         tell(Step::Starting {
             nodes,
