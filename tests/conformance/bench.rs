@@ -62,7 +62,11 @@ pub struct Installed {
 }
 
 pub fn output(port: PortNo) -> InstructionsBuf {
-    InstructionsBuf::new().apply(ActionsBuf::new().output(port).view())
+    applying(ActionsBuf::new().output(port))
+}
+
+pub fn applying(actions: ActionsBuf) -> InstructionsBuf {
+    InstructionsBuf::new().apply(actions.view())
 }
 
 pub struct Bench {
@@ -241,6 +245,16 @@ impl Bench {
     #[track_caller]
     pub fn add_table_miss(&mut self, from: Controller) {
         self.add(from, 0, MatchBuf::new(), PortNo::CONTROLLER);
+    }
+
+    /// The entries of a reply that has one part.
+    #[track_caller]
+    pub fn statistics(&mut self, to: Controller, asked: StatisticsRequest) -> Vec<u8> {
+        let (kind, body) = (MessageType::MULTIPART_REQUEST, &asked.body());
+        match self.ask(to, Message::Other { kind, body }).message() {
+            Message::Other { body, .. } => body[8..].to_vec(),
+            other => panic!("{other:?}"),
+        }
     }
 
     /// The flows that pass a filter, by cookie.

@@ -2,12 +2,14 @@
 
 use greylag::wire::openflow::*;
 
-use crate::bench::{A, Bench, Controller, XID};
+use crate::bench::{A, Bench, Controller, FRAME, XID};
 use crate::flows::add_four;
+use crate::groups::{group, group_mod, to_group};
 
 scenarios!(
     bundle_applies_at_commit_despite_a_refused_message,
     failed_bundle_changes_nothing,
+    bundle_adds_a_group_with_its_flow_or_neither,
 );
 
 fn bundle_control(command: BundleCommand) -> Message<'static> {
@@ -20,7 +22,11 @@ fn bundle_control(command: BundleCommand) -> Message<'static> {
 }
 
 fn send_bundled(bench: &mut Bench, from: Controller, flow: FlowMod<'_>) {
-    let message = &Message::FlowMod(flow).to_vec(bench.version, XID).unwrap();
+    bundle(bench, from, Message::FlowMod(flow));
+}
+
+fn bundle(bench: &mut Bench, from: Controller, message: Message<'_>) {
+    let message = &message.to_vec(bench.version, XID).unwrap();
     bench.send(
         from,
         Message::BundleAdd(BundleAdd {
@@ -106,4 +112,29 @@ fn failed_bundle_changes_nothing(bench: &mut Bench) {
         ]
     );
     assert_eq!(bench.cookies(controller), [1, 2, 3, 4]);
+}
+
+fn bundle_adds_a_group_with_its_flow_or_neither(bench: &mut Bench) {
+    let controller = bench.connect();
+    let addition = group(1, GroupKind::ALL, &[2, 3]).change(GroupCommand::ADD);
+    let failure = [
+        Some(ErrorCode::BAD_OUT_GROUP),
+        Some(ErrorCode::BUNDLE_MESSAGE_FAILED),
+    ];
+    for (used, errors, exits) in [(9, &failure[..], &[][..]), (1, &[None], &[2, 3])] {
+        bundle(bench, controller, group_mod(&addition));
+        send_bundled(
+            bench,
+            controller,
+            FlowMod::add(Match::ANY, to_group(used).view()),
+        );
+        bench.send(controller, bundle_control(BundleCommand::COMMIT_REQUEST));
+        let answers: Vec<_> = bench
+            .drain(controller)
+            .iter()
+            .map(|it| it.error())
+            .collect();
+        assert_eq!(answers, errors);
+        assert_eq!(bench.exits(controller, 1, &FRAME.to_vec()), exits);
+    }
 }

@@ -36,6 +36,9 @@ mod bundles;
 mod connections;
 mod device;
 mod flows;
+mod groups;
+mod headers;
+mod meters;
 mod pipeline;
 mod roles;
 #[path = "../support/mod.rs"]

@@ -16,6 +16,7 @@ scenarios!(
     ip_and_arp_fields_match,
     action_set_runs_after_the_last_table,
     packet_out_runs_its_actions,
+    ports_count_what_passes,
 );
 
 fn miss_drops_without_a_table_miss_flow(bench: &mut Bench) {
@@ -335,4 +336,21 @@ fn packet_out_runs_its_actions(bench: &mut Bench) {
         }),
         ErrorCode::BUFFER_UNKNOWN,
     );
+}
+
+fn ports_count_what_passes(bench: &mut Bench) {
+    let controller = bench.connect();
+    bench.add(controller, 1, MatchBuf::new(), PortNo::FLOOD);
+    for port in [1, 2, 3] {
+        bench.forward(controller, port, FRAME);
+    }
+    let entry = bench.statistics(controller, StatisticsRequest::Ports(PortNo(2)));
+    let start = if bench.version == Version::V1_3 {
+        8
+    } else {
+        16
+    };
+    let length = FRAME.to_vec().len() as u64;
+    let expected = [1, 2, length, 2 * length].map(u64::to_be_bytes).concat();
+    assert_eq!(entry[start..start + 32], expected);
 }

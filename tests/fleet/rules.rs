@@ -1,6 +1,6 @@
 //! Rules, through failovers, restarts and partitions.
 
-use greylag::forwarding::{Action, Rule, RuleState};
+use greylag::forwarding::{Action, Rate, Rule, RuleState};
 use greylag::lab::network::HostId;
 use greylag::lab::sim::{Control, Fault, World};
 use greylag::node::RuleRefusal;
@@ -73,6 +73,33 @@ fn the_highest_rule_decides_and_at_a_tie_the_drop() {
         set(&mut world, 0, "but", Some(allow(priority)));
         assert_eq!(delivers(&mut world, 0, 1), passes, "{priority}");
         assert!(!delivers(&mut world, 0, 2));
+    }
+}
+
+#[test]
+fn a_limit_rule_holds_a_flow_to_its_rate_and_spares_the_others() {
+    let mut world = ring(3, Control::Flat);
+    assert!(delivers(&mut world, 0, 1) && delivers(&mut world, 2, 1));
+    for rate in [100, 300] {
+        let limit = Rule {
+            src_mac: Some(HostId(0).mac()),
+            rate: Some(Rate::Packets(rate)),
+            ..Rule::new(Action::Limit)
+        };
+        set(&mut world, 0, "slow", Some(limit));
+        assert_eq!(state(&world, 0, "slow"), Some((RuleState::Installed, 3)));
+        let mut arrived = [0, 0];
+        for _ in 0..1000 {
+            let tags = [0, 2].map(|from| world.unicast(from, 1));
+            world.run_for(ms(1));
+            for (count, tag) in arrived.iter_mut().zip(tags) {
+                *count += u32::from(world.has_arrived(tag, 1));
+            }
+        }
+        let [limited, spared] = arrived;
+        // A tenth of a second's worth passes at once.
+        assert!((rate..=rate + rate / 10).contains(&limited), "{limited}");
+        assert_eq!(spared, 1000);
     }
 }
 

@@ -1,9 +1,10 @@
-//! Bundles of FLOW_MODs and PACKET_OUTs, which take effect together or not at all.
+//! Bundles of FLOW_MODs, GROUP_MODs and PACKET_OUTs, which take effect together or not at all.
 
 use super::request::Request;
 use super::{Switch, check};
 use crate::wire::openflow::{
-    BundleAdd, BundleCommand, BundleControl, ErrorCode, ErrorMessage, FlowMod, Message,
+    BundleAdd, BundleCommand, BundleControl, ErrorCode, ErrorMessage, FlowMod, FlowRemovedReason,
+    Message, MessageType,
 };
 
 #[derive(Default)]
@@ -77,6 +78,13 @@ impl Switch {
                 check::flow_mod(&change, self.config.tables).map(drop)?
             }
             Ok((_, Message::PacketOut(packet))) => check::packet_out(&packet)?,
+            Ok((
+                _,
+                Message::Other {
+                    kind: MessageType::GROUP_MOD,
+                    body,
+                },
+            )) => check::group_mod(body).map(drop)?,
             Ok(_) => return Err(ErrorCode::BUNDLE_UNSUPPORTED),
             Err(_) => return Err(ErrorCode::BAD_LENGTH),
         }
@@ -101,38 +109,41 @@ impl Switch {
         };
         // Copying the tables is dear, and few bundles can still fail.
         let can_fail = self.config.table_size.is_some()
-            || messages().any(|(_, (_, message))| {
-                matches!(message, Message::FlowMod(change) if change.flags & FlowMod::CHECK_OVERLAP != 0)
+            || messages().any(|(_, (_, message))| match message {
+                Message::FlowMod(change) => {
+                    change.flags & FlowMod::CHECK_OVERLAP != 0
+                        || self.check_references(&change).is_err()
+                }
+                Message::PacketOut(_) => false,
+                _ => true,
             });
-        let before = can_fail.then(|| self.tables.clone());
+        let before = can_fail.then(|| (self.tables.clone(), self.groups.clone()));
 
-        let mut deleted = Vec::new();
+        let mut deletions = Vec::new();
         for (bytes, (header, message)) in messages() {
-            let Message::FlowMod(change) = message else {
-                continue;
+            let (outcome, reason) = match message {
+                Message::FlowMod(change) => (
+                    self.change_flows(request.now, &change),
+                    FlowRemovedReason::DELETE,
+                ),
+                Message::Other { body, .. } => {
+                    (self.change_group(body), FlowRemovedReason::GROUP_DELETE)
+                }
+                _ => continue,
             };
-            let pattern = check::flow_mod(&change, self.config.tables)?;
-            if let Err(code) = self.tables.apply(
-                request.now,
-                &change,
-                pattern,
-                self.config.table_size,
-                &mut deleted,
-            ) {
-                self.tables =
-                    before.expect("only a full table or an overlap fails a checked FLOW_MOD");
-                let error = Message::Error(ErrorMessage::refusing(code, bytes));
-                self.reply(
-                    Request {
-                        xid: header.xid,
-                        ..request
-                    },
-                    &error,
-                );
-                return Err(ErrorCode::BUNDLE_MESSAGE_FAILED);
+            match outcome {
+                Ok(deleted) => deletions.push((deleted, reason)),
+                Err(code) => {
+                    (self.tables, self.groups) = before.expect("every way to fail was foreseen");
+                    let (error, xid) = (ErrorMessage::refusing(code, bytes), header.xid);
+                    self.reply(Request { xid, ..request }, &Message::Error(error));
+                    return Err(ErrorCode::BUNDLE_MESSAGE_FAILED);
+                }
             }
         }
-        self.report_deleted(request.now, &deleted);
+        for (deleted, reason) in deletions {
+            self.report_deleted(request.now, &deleted, reason);
+        }
         for (_, (_, message)) in messages() {
             if let Message::PacketOut(packet) = message {
                 self.packet_out(request.now, &packet);

@@ -13,6 +13,10 @@ const IPV6: u128 = 0x86dd;
 const ICMP: u128 = 1;
 const TCP: u128 = 6;
 const UDP: u128 = 17;
+const ICMPV6: u128 = 58;
+const SCTP: u128 = 132;
+const NEIGHBOUR_SOLICITATION: u128 = 135;
+const NEIGHBOUR_ADVERTISEMENT: u128 = 136;
 /// The type that OpenFlow gives an 802.3 frame, which has a length in that place.
 const NOT_AN_ETHERTYPE: u16 = 0x05ff;
 
@@ -27,6 +31,14 @@ struct Slot {
 impl Slot {
     const fn at(word: usize, shift: u32, bits: u32) -> Self {
         Self { word, shift, bits }
+    }
+
+    /// How many bytes the field has in a match.
+    const fn length(self) -> usize {
+        match self.bits.div_ceil(8) {
+            3 => 4,
+            bytes => bytes as usize,
+        }
     }
 
     const fn ones(self) -> u128 {
@@ -51,13 +63,15 @@ const ICMP_CODE: Slot = Slot::at(2, 16, 8);
 const ARP_OP: Slot = Slot::at(2, 0, 16);
 const ARP_SHA: Slot = Slot::at(2, 32, 48);
 const ARP_THA: Slot = Slot::at(2, 80, 48);
+const IPV6_FLABEL: Slot = Slot::at(2, 32, 20);
 const IPV4_SRC: Slot = Slot::at(3, 0, 32);
 const IPV4_DST: Slot = Slot::at(4, 0, 32);
 const IPV6_SRC: Slot = Slot::at(3, 0, 128);
 const IPV6_DST: Slot = Slot::at(4, 0, 128);
+const ND_TARGET: Slot = Slot::at(5, 0, 128);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Key([u128; 5]);
+pub(super) struct Key([u128; 6]);
 
 impl Key {
     pub fn of_frame(in_port: PortNo, metadata: u64, frame: &[u8]) -> Self {
@@ -104,9 +118,13 @@ impl Key {
         self.put(IP_DSCP, ip.get_traffic_class() >> 2);
         self.put(IP_ECN, ip.get_traffic_class());
         self.put(IP_PROTO, ip.get_next_header().0);
+        self.put(IPV6_FLABEL, ip.get_flow_label());
         self.put(IPV6_SRC, number(&ip.get_source().octets()));
         self.put(IPV6_DST, number(&ip.get_destination().octets()));
         self.put_transport(packet, Ipv6Packet::minimum_packet_size());
+        if self.is_neighbour_discovery() {
+            self.put(ND_TARGET, packet.get(48..64).map_or(0, number));
+        }
     }
 
     fn put_transport(&mut self, packet: &[u8], offset: usize) {
@@ -114,11 +132,11 @@ impl Key {
             return;
         };
         match self.get(IP_PROTO) {
-            TCP | UDP => {
+            TCP | UDP | SCTP => {
                 self.put(SRC_PORT, number(&header[..2]));
                 self.put(DST_PORT, number(&header[2..]));
             }
-            ICMP => {
+            ICMP | ICMPV6 => {
                 self.put(ICMP_TYPE, header[0]);
                 self.put(ICMP_CODE, header[1]);
             }
@@ -154,7 +172,65 @@ impl Key {
             a[2] & b[2],
             a[3] & b[3],
             a[4] & b[4],
+            a[5] & b[5],
         ])
+    }
+
+    /// Finds a field's slot, provided that this key meets its prerequisite.
+    fn slot_for(&self, id: FieldId) -> Result<Slot, ErrorCode> {
+        let (ethertype, protocol) = (self.get(ETH_TYPE), self.get(IP_PROTO));
+        let is_ip = matches!(ethertype, IPV4 | IPV6);
+        let (slot, allowed) = match id {
+            FieldId::IN_PORT => (IN_PORT, true),
+            FieldId::METADATA => (METADATA, true),
+            FieldId::ETH_DST => (ETH_DST, true),
+            FieldId::ETH_SRC => (ETH_SRC, true),
+            FieldId::ETH_TYPE => (ETH_TYPE, true),
+            FieldId::VLAN_VID => (VLAN_VID, true),
+            FieldId::VLAN_PCP => (VLAN_PCP, self.is_tagged()),
+            FieldId::IP_DSCP => (IP_DSCP, is_ip),
+            FieldId::IP_ECN => (IP_ECN, is_ip),
+            FieldId::IP_PROTO => (IP_PROTO, is_ip),
+            FieldId::IPV4_SRC => (IPV4_SRC, ethertype == IPV4),
+            FieldId::IPV4_DST => (IPV4_DST, ethertype == IPV4),
+            FieldId::IPV6_SRC => (IPV6_SRC, ethertype == IPV6),
+            FieldId::IPV6_DST => (IPV6_DST, ethertype == IPV6),
+            FieldId::TCP_SRC => (SRC_PORT, protocol == TCP),
+            FieldId::TCP_DST => (DST_PORT, protocol == TCP),
+            FieldId::UDP_SRC => (SRC_PORT, protocol == UDP),
+            FieldId::UDP_DST => (DST_PORT, protocol == UDP),
+            FieldId::SCTP_SRC => (SRC_PORT, protocol == SCTP),
+            FieldId::SCTP_DST => (DST_PORT, protocol == SCTP),
+            FieldId::IPV6_FLABEL => (IPV6_FLABEL, ethertype == IPV6),
+            FieldId::ICMPV6_TYPE => (ICMP_TYPE, ethertype == IPV6 && protocol == ICMPV6),
+            FieldId::ICMPV6_CODE => (ICMP_CODE, ethertype == IPV6 && protocol == ICMPV6),
+            FieldId::IPV6_ND_TARGET => (ND_TARGET, self.is_neighbour_discovery()),
+            FieldId::ICMPV4_TYPE => (ICMP_TYPE, ethertype == IPV4 && protocol == ICMP),
+            FieldId::ICMPV4_CODE => (ICMP_CODE, ethertype == IPV4 && protocol == ICMP),
+            FieldId::ARP_OP => (ARP_OP, ethertype == ARP),
+            FieldId::ARP_SPA => (IPV4_SRC, ethertype == ARP),
+            FieldId::ARP_TPA => (IPV4_DST, ethertype == ARP),
+            FieldId::ARP_SHA => (ARP_SHA, ethertype == ARP),
+            FieldId::ARP_THA => (ARP_THA, ethertype == ARP),
+            _ => return Err(ErrorCode::BAD_FIELD),
+        };
+        allowed.then_some(slot).ok_or(ErrorCode::BAD_PREREQUISITE)
+    }
+
+    /// Whether a frame with this key has the field.
+    pub fn has(&self, id: FieldId) -> bool {
+        self.slot_for(id).is_ok()
+    }
+
+    fn is_neighbour_discovery(&self) -> bool {
+        matches!(
+            (self.get(ETH_TYPE), self.get(IP_PROTO), self.get(ICMP_TYPE)),
+            (
+                IPV6,
+                ICMPV6,
+                NEIGHBOUR_SOLICITATION | NEIGHBOUR_ADVERTISEMENT
+            )
+        )
     }
 
     pub fn is_tagged(&self) -> bool {
@@ -179,8 +255,8 @@ impl Pattern {
     pub fn of_match(fields: Match<'_>) -> Result<Self, ErrorCode> {
         let mut pattern = Self::default();
         for field in fields.iter() {
-            let slot = pattern.slot_for(field.id)?;
-            if field.value.len() != slot.bits.div_ceil(8) as usize {
+            let slot = pattern.value.slot_for(field.id)?;
+            if field.value.len() != slot.length() {
                 return Err(ErrorCode::BAD_FIELD);
             }
             if pattern.mask.get(slot) != 0 {
@@ -194,41 +270,6 @@ impl Pattern {
             pattern.mask.put(slot, mask);
         }
         Ok(pattern)
-    }
-
-    /// Finds a field's slot, provided that the fields so far meet its prerequisite.
-    fn slot_for(&self, id: FieldId) -> Result<Slot, ErrorCode> {
-        let (ethertype, protocol) = (self.value.get(ETH_TYPE), self.value.get(IP_PROTO));
-        let is_ip = matches!(ethertype, IPV4 | IPV6);
-        let (slot, allowed) = match id {
-            FieldId::IN_PORT => (IN_PORT, true),
-            FieldId::METADATA => (METADATA, true),
-            FieldId::ETH_DST => (ETH_DST, true),
-            FieldId::ETH_SRC => (ETH_SRC, true),
-            FieldId::ETH_TYPE => (ETH_TYPE, true),
-            FieldId::VLAN_VID => (VLAN_VID, true),
-            FieldId::VLAN_PCP => (VLAN_PCP, self.value.is_tagged()),
-            FieldId::IP_DSCP => (IP_DSCP, is_ip),
-            FieldId::IP_ECN => (IP_ECN, is_ip),
-            FieldId::IP_PROTO => (IP_PROTO, is_ip),
-            FieldId::IPV4_SRC => (IPV4_SRC, ethertype == IPV4),
-            FieldId::IPV4_DST => (IPV4_DST, ethertype == IPV4),
-            FieldId::IPV6_SRC => (IPV6_SRC, ethertype == IPV6),
-            FieldId::IPV6_DST => (IPV6_DST, ethertype == IPV6),
-            FieldId::TCP_SRC => (SRC_PORT, protocol == TCP),
-            FieldId::TCP_DST => (DST_PORT, protocol == TCP),
-            FieldId::UDP_SRC => (SRC_PORT, protocol == UDP),
-            FieldId::UDP_DST => (DST_PORT, protocol == UDP),
-            FieldId::ICMPV4_TYPE => (ICMP_TYPE, ethertype == IPV4 && protocol == ICMP),
-            FieldId::ICMPV4_CODE => (ICMP_CODE, ethertype == IPV4 && protocol == ICMP),
-            FieldId::ARP_OP => (ARP_OP, ethertype == ARP),
-            FieldId::ARP_SPA => (IPV4_SRC, ethertype == ARP),
-            FieldId::ARP_TPA => (IPV4_DST, ethertype == ARP),
-            FieldId::ARP_SHA => (ARP_SHA, ethertype == ARP),
-            FieldId::ARP_THA => (ARP_THA, ethertype == ARP),
-            _ => return Err(ErrorCode::BAD_FIELD),
-        };
-        allowed.then_some(slot).ok_or(ErrorCode::BAD_PREREQUISITE)
     }
 
     /// Whether every frame of `other` is one of these.

@@ -1,7 +1,7 @@
 //! An emulated OpenFlow switch, with no I/O and no clock.
 //!
 //! It behaves as Open vSwitch does in `fail_mode=secure`, and `tests/conformance` holds the two to
-//! the same scenarios. It has no groups or meters, and sets only Ethernet and VLAN fields.
+//! the same scenarios. `docs/emulate.md` lists what it leaves out.
 //!
 //! After any call that takes `&mut self`, drain [`Switch::poll_output`] and read
 //! [`Switch::next_deadline`] again.
@@ -10,9 +10,12 @@ mod bundle;
 mod check;
 mod connection;
 mod flow;
+mod group;
 mod key;
+mod meter;
 mod pipeline;
 mod request;
+mod rewrite;
 mod table;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -21,12 +24,13 @@ use std::time::{Duration, Instant};
 use connection::Connection;
 pub use connection::{ConnectionId, Direction};
 pub use flow::Flow;
+use meter::Meters;
 use table::Tables;
 
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{
-    AsyncKind, Dpid, FlowRemovedReason, Generation, Hello, Message, Port, PortNo, PortReason,
-    PortStatus, Role, Version, Versions, next_message,
+    AsyncKind, Dpid, FlowRemovedReason, Generation, Group, Hello, Message, Port, PortCounters,
+    PortNo, PortReason, PortStatus, Role, Version, Versions, next_message,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -71,13 +75,22 @@ pub enum Output {
     },
 }
 
+#[derive(Default)]
+struct PortState {
+    is_up: bool,
+    counters: PortCounters,
+}
+
 pub struct Switch {
     config: Config,
-    /// Whether each port is up.
-    ports: BTreeMap<PortNo, bool>,
+    ports: BTreeMap<PortNo, PortState>,
     connections: BTreeMap<ConnectionId, Connection>,
     generation: Option<Generation>,
     tables: Tables,
+    groups: BTreeMap<u32, Group>,
+    /// How many buckets the frame in hand has taken.
+    buckets_taken: usize,
+    meters: Meters,
     flows_deleted: u64,
     outputs: VecDeque<Output>,
 }
@@ -92,10 +105,13 @@ impl Switch {
         );
         Self {
             config,
-            ports: BTreeMap::from([(PortNo::LOCAL, false)]),
+            ports: BTreeMap::from([(PortNo::LOCAL, PortState::default())]),
             connections: BTreeMap::new(),
             generation: None,
             tables: Tables::default(),
+            groups: BTreeMap::new(),
+            buckets_taken: 0,
+            meters: Meters::default(),
             flows_deleted: 0,
             outputs: VecDeque::new(),
         }
@@ -140,12 +156,14 @@ impl Switch {
         self.connections.remove(&id);
     }
 
-    /// Closes every connection, and forgets the flows and the generation id. Ports stay.
+    /// Closes every connection, and forgets all that controllers have set. Ports stay.
     pub fn restart(&mut self) {
         let closed = std::mem::take(&mut self.connections).into_keys();
         self.outputs
             .extend(closed.map(|connection| Output::Close { connection }));
         self.tables = Tables::default();
+        self.groups.clear();
+        self.meters = Meters::default();
         self.generation = None;
     }
 
@@ -154,19 +172,23 @@ impl Switch {
         if self.ports.contains_key(&port) {
             return self.set_port_up(port, true);
         }
-        self.ports.insert(port, true);
+        self.ports.entry(port).or_default().is_up = true;
         self.report_port(PortReason::ADD, port, true);
     }
 
     pub fn delete_port(&mut self, port: PortNo) {
-        if let Some(was_up) = self.ports.remove(&port) {
-            self.report_port(PortReason::DELETE, port, was_up);
+        if let Some(state) = self.ports.remove(&port) {
+            self.report_port(PortReason::DELETE, port, state.is_up);
         }
     }
 
     pub fn set_port_up(&mut self, port: PortNo, is_up: bool) {
-        if let Some(state) = self.ports.get_mut(&port).filter(|state| **state != is_up) {
-            *state = is_up;
+        if let Some(state) = self
+            .ports
+            .get_mut(&port)
+            .filter(|state| state.is_up != is_up)
+        {
+            state.is_up = is_up;
             self.report_port(PortReason::MODIFY, port, is_up);
         }
     }
@@ -243,11 +265,11 @@ impl Switch {
 
     /// Every port, with whether it is up.
     pub fn ports(&self) -> impl Iterator<Item = (PortNo, bool)> {
-        self.ports.iter().map(|(&port, &is_up)| (port, is_up))
+        self.ports.iter().map(|(&port, state)| (port, state.is_up))
     }
 
     pub fn is_port_up(&self, port: PortNo) -> bool {
-        self.ports.get(&port) == Some(&true)
+        self.ports.get(&port).is_some_and(|state| state.is_up)
     }
 
     fn highest_version(&self) -> Version {

@@ -4,15 +4,16 @@ use std::borrow::Cow;
 use std::time::Instant;
 
 use super::key::Key;
-use super::{Output, Switch};
-use crate::wire::frame::{Ethernet, Vlan};
+use super::{Output, PortState, Switch, rewrite};
+use crate::wire::frame::Ethernet;
 use crate::wire::openflow::{
-    Action, Actions, ActionsBuf, AsyncKind, Field, FieldId, Instruction, InstructionsBuf, MatchBuf,
-    Message, NO_BUFFER, PacketIn, PacketInReason, PacketOut, PortNo,
+    Action, Actions, ActionsBuf, AsyncKind, Instruction, InstructionsBuf, MatchBuf, Message,
+    NO_BUFFER, PacketIn, PacketInReason, PacketOut, PortNo, Traffic,
 };
 
-/// Where a frame's VLAN tag begins.
-const TAG: usize = 12;
+/// Groups may send to each other in a circle, so a frame's way through them is cut short.
+const DEEPEST_GROUP: u8 = 64;
+const MOST_BUCKETS: usize = 4096;
 
 #[derive(Clone)]
 struct Packet<'a> {
@@ -23,6 +24,8 @@ struct Packet<'a> {
     reason: PacketInReason,
     table: u8,
     cookie: u64,
+    /// How many groups it is inside.
+    depth: u8,
 }
 
 impl<'a> Packet<'a> {
@@ -35,40 +38,28 @@ impl<'a> Packet<'a> {
             reason,
             table: 0,
             cookie: u64::MAX,
+            depth: 0,
         }
     }
 
-    fn is_tagged(&self) -> bool {
-        Ethernet::parse(&self.frame).is_some_and(|header| header.vlan != Vlan::UNTAGGED)
+    fn key(&self) -> Key {
+        Key::of_frame(self.in_port, self.metadata, &self.frame)
     }
+}
 
-    fn rewrite(&mut self, action: Action<'_>) {
-        if Ethernet::parse(&self.frame).is_none() {
-            return;
-        }
-        let is_tagged = self.is_tagged();
-        let frame = self.frame.to_mut();
-        match action {
-            Action::PushVlan { tpid } => {
-                frame.splice(TAG..TAG, tpid.to_be_bytes().into_iter().chain([0, 0]));
-            }
-            Action::PopVlan if is_tagged => {
-                frame.drain(TAG..TAG + 4);
-            }
-            Action::SetField(Field { id, value, .. }) => match id {
-                FieldId::ETH_DST => frame[..6].copy_from_slice(value),
-                FieldId::ETH_SRC => frame[6..TAG].copy_from_slice(value),
-                FieldId::VLAN_VID if is_tagged => {
-                    frame[TAG + 2] = frame[TAG + 2] & 0xf0 | value[0] & 0x0f;
-                    frame[TAG + 3] = value[1];
-                }
-                FieldId::VLAN_PCP if is_tagged => {
-                    frame[TAG + 2] = frame[TAG + 2] & 0x1f | value[0] << 5
-                }
-                _ => {}
-            },
-            _ => {}
-        }
+fn count(traffic: &mut Traffic, frame: &[u8]) {
+    traffic.packets += 1;
+    traffic.bytes += frame.len() as u64;
+}
+
+impl PortState {
+    /// Counts a frame that is to leave, unless the port is down.
+    fn send(&mut self, port: PortNo, frame: &[u8]) -> Option<Output> {
+        self.is_up.then(|| {
+            count(&mut self.counters.sent, frame);
+            let frame = frame.to_vec();
+            Output::Frame { port, frame }
+        })
     }
 }
 
@@ -78,7 +69,9 @@ fn merge(set: Actions<'_>, written: Actions<'_>) -> ActionsBuf {
         Action::PopVlan => (0, 0),
         Action::PushVlan { .. } => (1, 0),
         Action::SetField(field) => (2, field.id.0),
-        Action::Output { .. } => (4, 0),
+        Action::Group(_) => (4, 0),
+        Action::Output { .. } => (5, 0),
+        Action::SetQueue(_) => (3, 1),
         _ => (3, 0),
     };
     let mut actions: Vec<_> = set.iter().chain(written.iter()).collect();
@@ -86,6 +79,10 @@ fn merge(set: Actions<'_>, written: Actions<'_>) -> ActionsBuf {
     actions.reverse();
     actions.sort_by_key(rank);
     actions.dedup_by_key(|action| rank(action));
+    // A group takes the place of the output.
+    if let [.., Action::Group(_), Action::Output { .. }] = actions[..] {
+        actions.pop();
+    }
     actions
         .into_iter()
         .fold(ActionsBuf::new(), ActionsBuf::action)
@@ -94,26 +91,29 @@ fn merge(set: Actions<'_>, written: Actions<'_>) -> ActionsBuf {
 impl Switch {
     /// Takes in a frame. It is dropped if the port is down or no flow matches.
     pub fn receive_frame(&mut self, now: Instant, port: PortNo, frame: &[u8]) {
-        if self.is_port_up(port) && Ethernet::parse(frame).is_some() {
+        let Some(state) = self.ports.get_mut(&port).filter(|state| state.is_up) else {
+            return;
+        };
+        if Ethernet::parse(frame).is_some() {
+            count(&mut state.counters.received, frame);
             self.expire_flows(now);
+            self.buckets_taken = 0;
             self.run_tables(now, Packet::new(port, frame));
         }
     }
 
     pub(super) fn packet_out(&mut self, now: Instant, request: &PacketOut<'_>) {
-        self.run_actions(
-            now,
-            request.actions,
-            &mut Packet::new(request.in_port, request.data),
-        );
+        self.buckets_taken = 0;
+        let mut packet = Packet::new(request.in_port, request.data);
+        self.run_actions(now, request.actions, &mut packet);
     }
 
     fn run_tables(&mut self, now: Instant, mut packet: Packet<'_>) {
         let mut action_set = ActionsBuf::new();
         let mut next_table = Some(0);
         let mut first_cookie = None;
-        while let Some(table) = next_table.take() {
-            let key = Key::of_frame(packet.in_port, packet.metadata, &packet.frame);
+        'tables: while let Some(table) = next_table.take() {
+            let key = packet.key();
             // Unlike the specification, Open vSwitch runs the action set after a miss too.
             let Some(flow) = self.tables.look_up(table, &key) else {
                 break;
@@ -129,11 +129,18 @@ impl Switch {
 
             // Instructions run in the specification's order, not in that of their list.
             let instructions = InstructionsBuf::from(flow.instructions());
+            if let Some(meter) = instructions.view().meter()
+                && !self.meters.admits(now, meter, packet.frame.len())
+            {
+                return;
+            }
             let (mut written, mut metadata) = (Actions::NONE, packet.metadata);
             for instruction in instructions.view().iter() {
                 match instruction {
                     Instruction::ApplyActions(actions) => {
-                        self.run_actions(now, actions, &mut packet)
+                        if !self.run_actions(now, actions, &mut packet) {
+                            break 'tables;
+                        }
                     }
                     Instruction::ClearActions => action_set.clear(),
                     Instruction::WriteActions(actions) => written = actions,
@@ -158,12 +165,41 @@ impl Switch {
         self.run_actions(now, action_set.view(), &mut packet);
     }
 
-    fn run_actions(&mut self, now: Instant, actions: Actions<'_>, packet: &mut Packet<'_>) {
+    /// Returns false if the packet's TTL ran out, which ends the list.
+    fn run_actions(&mut self, now: Instant, actions: Actions<'_>, packet: &mut Packet<'_>) -> bool {
         for action in actions.iter() {
             match action {
                 Action::Output { port, .. } => self.output(now, port, packet),
-                _ => packet.rewrite(action),
+                Action::Group(id) => self.run_group(now, id, packet),
+                Action::DECREMENT_TTL => {
+                    if !rewrite::decrement_ttl(packet.frame.to_mut()) {
+                        let reason = PacketInReason::INVALID_TTL;
+                        self.packet_in(&Packet {
+                            reason,
+                            ..packet.clone()
+                        });
+                        return false;
+                    }
+                }
+                _ => rewrite::apply(packet.frame.to_mut(), action),
             }
+        }
+        true
+    }
+
+    fn run_group(&mut self, now: Instant, id: u32, packet: &Packet<'_>) {
+        for actions in self.buckets_for(id, &packet.key()) {
+            if packet.depth == DEEPEST_GROUP || self.buckets_taken == MOST_BUCKETS {
+                return;
+            }
+            self.buckets_taken += 1;
+            let mut copy = packet.clone();
+            copy.depth += 1;
+            if copy.reason != PacketInReason::PACKET_OUT {
+                copy.reason = PacketInReason::GROUP;
+            }
+            // A bucket is an action set.
+            self.run_actions(now, merge(Actions::NONE, actions.view()).view(), &mut copy);
         }
     }
 
@@ -175,12 +211,10 @@ impl Switch {
             PortNo::FLOOD | PortNo::ALL => {
                 let others = self
                     .ports
-                    .iter()
-                    .filter(|&(&port, &is_up)| is_up && port != packet.in_port);
-                self.outputs.extend(others.map(|(&port, _)| Output::Frame {
-                    port,
-                    frame: packet.frame.to_vec(),
-                }));
+                    .iter_mut()
+                    .filter(|(port, _)| **port != packet.in_port);
+                self.outputs
+                    .extend(others.filter_map(|(&port, state)| state.send(port, &packet.frame)));
             }
             _ if port == packet.in_port => {}
             _ => self.transmit(port, &packet.frame),
@@ -188,12 +222,9 @@ impl Switch {
     }
 
     fn transmit(&mut self, port: PortNo, frame: &[u8]) {
-        if self.is_port_up(port) {
-            self.outputs.push_back(Output::Frame {
-                port,
-                frame: frame.to_vec(),
-            });
-        }
+        let state = self.ports.get_mut(&port);
+        self.outputs
+            .extend(state.and_then(|state| state.send(port, frame)));
     }
 
     /// Nothing is buffered, so the whole frame goes, whatever length the action asked for.

@@ -6,10 +6,12 @@ use super::key::Pattern;
 use super::{ConnectionId, Flow, Switch, check, describe_port};
 use crate::wire::openflow::{
     Desc, ErrorCode, ErrorMessage, Features, FlowMod, FlowRemovedReason, FlowStatsRequest, Header,
-    List, Message, MessageType, Role, RoleMessage, RoleReason, RoleStatus, SwitchConfig, Version,
+    List, Message, MessageType, Meter, PortNo, Role, RoleMessage, RoleReason, RoleStatus,
+    StatisticsRequest, SwitchConfig, Version,
 };
 
 const CAPABILITY_FLOW_STATS: u32 = 1;
+const CAPABILITY_PORT_STATS: u32 = 4;
 
 /// A message being handled: when it came, and where its answer goes.
 #[derive(Clone, Copy)]
@@ -113,17 +115,32 @@ impl Switch {
             Message::PortDescRequest => self.report_ports(request),
             Message::FlowStatsRequest(filter) => self.report_flows(request, filter)?,
             Message::RoleRequest(claim) => self.change_role(request, *claim)?,
-            Message::FlowMod(change) => self.change_flows(request.now, change)?,
+            Message::FlowMod(change) => {
+                let deleted = self.change_flows(request.now, change)?;
+                self.report_deleted(request.now, &deleted, FlowRemovedReason::DELETE);
+            }
+            Message::Other {
+                kind: MessageType::GROUP_MOD,
+                body,
+            } => {
+                let deleted = self.change_group(body)?;
+                self.report_deleted(request.now, &deleted, FlowRemovedReason::GROUP_DELETE);
+            }
+            Message::Other {
+                kind: MessageType::METER_MOD,
+                body,
+            } => self.change_meter(request.now, body)?,
             Message::PacketOut(packet) => {
                 check::packet_out(packet)?;
+                self.check_groups(packet.actions)?;
                 self.packet_out(request.now, packet);
             }
             Message::BundleControl(control) => self.control_bundle(request, control)?,
             Message::BundleAdd(add) => self.add_to_bundle(request, add)?,
             Message::Other {
                 kind: MessageType::MULTIPART_REQUEST,
-                ..
-            } => return Err(ErrorCode::BAD_MULTIPART),
+                body,
+            } => self.report_statistics(request, body)?,
             Message::Other {
                 kind: MessageType::EXPERIMENTER,
                 ..
@@ -137,7 +154,7 @@ impl Switch {
         Features {
             dpid: self.config.dpid,
             tables: self.config.tables,
-            capabilities: CAPABILITY_FLOW_STATS,
+            capabilities: CAPABILITY_FLOW_STATS | CAPABILITY_PORT_STATS,
             ..Features::default()
         }
     }
@@ -188,20 +205,54 @@ impl Switch {
         Ok(())
     }
 
-    fn change_flows(&mut self, now: Instant, change: &FlowMod<'_>) -> Result<(), ErrorCode> {
+    /// Carries out a FLOW_MOD, and returns the flows that it deleted.
+    pub(super) fn change_flows(
+        &mut self,
+        now: Instant,
+        change: &FlowMod<'_>,
+    ) -> Result<Vec<Flow>, ErrorCode> {
         let pattern = check::flow_mod(change, self.config.tables)?;
+        self.check_references(change)?;
         let mut deleted = Vec::new();
         self.tables
             .apply(now, change, pattern, self.config.table_size, &mut deleted)?;
-        self.report_deleted(now, &deleted);
-        Ok(())
+        Ok(deleted)
     }
 
-    pub(super) fn report_deleted(&mut self, now: Instant, deleted: &[Flow]) {
+    pub(super) fn report_deleted(
+        &mut self,
+        now: Instant,
+        deleted: &[Flow],
+        reason: FlowRemovedReason,
+    ) {
         self.flows_deleted += deleted.len() as u64;
         for flow in deleted {
-            self.report_removed(now, flow, FlowRemovedReason::DELETE);
+            self.report_removed(now, flow, reason);
         }
+    }
+
+    fn report_statistics(&mut self, to: Request, body: &[u8]) -> Result<(), ErrorCode> {
+        let asked = StatisticsRequest::decode(body).map_err(|_| ErrorCode::BAD_LENGTH)?;
+        let asked = asked.ok_or(ErrorCode::BAD_MULTIPART)?;
+        let entries: Vec<_> = match asked {
+            StatisticsRequest::Ports(wanted) => (self.ports.iter())
+                .filter(|(port, _)| wanted == PortNo::ANY || wanted == **port)
+                .map(|(&port, state)| state.counters.entry(to.version, port))
+                .collect(),
+            StatisticsRequest::Groups => self.groups.values().map(|it| it.entry()).collect(),
+            StatisticsRequest::Meters(id) if id != Meter::EVERY && !self.meters.contains(id) => {
+                return Err(ErrorCode::UNKNOWN_METER);
+            }
+            StatisticsRequest::Meters(wanted) => (self.meters.iter())
+                .filter(|meter| wanted == Meter::EVERY || wanted == meter.id)
+                .map(Meter::entry)
+                .collect(),
+        };
+        for body in &asked.replies(entries) {
+            let kind = MessageType::MULTIPART_REPLY;
+            self.reply(to, &Message::Other { kind, body });
+        }
+        Ok(())
     }
 
     fn report_flows(

@@ -111,6 +111,12 @@ impl Tables {
         Ok(())
     }
 
+    pub fn remove_where(&mut self, is_doomed: impl Fn(&Flow) -> bool) -> Vec<Flow> {
+        let doomed = self.flows.iter().filter(|(_, flow)| is_doomed(flow));
+        let doomed: Vec<_> = doomed.map(|(id, _)| id).collect();
+        doomed.into_iter().map(|id| self.remove(id)).collect()
+    }
+
     pub fn next_review(&self) -> Option<Instant> {
         self.reviews.first().map(|&(at, _)| at)
     }
@@ -157,10 +163,16 @@ impl Tables {
         let passes = |flow: &Flow| {
             (filter.table == ALL_TABLES || filter.table == flow.table)
                 && (flow.cookie ^ filter.cookie) & filter.cookie_mask == 0
-                // The switch has no groups, so no flow sends to one.
-                && filter.out_group == ANY_GROUP
+                && (filter.out_group == ANY_GROUP
+                    || flow
+                        .instructions()
+                        .groups()
+                        .any(|id| id == filter.out_group))
                 && (filter.out_port == PortNo::ANY
-                    || flow.instructions().outputs().any(|port| port == filter.out_port))
+                    || flow
+                        .instructions()
+                        .outputs()
+                        .any(|port| port == filter.out_port))
         };
         match strict {
             Some(priority) => (0..self.tables.len())

@@ -11,6 +11,7 @@ const PUSH_VLAN: u16 = 17;
 const POP_VLAN: u16 = 18;
 const SET_QUEUE: u16 = 21;
 const GROUP: u16 = 22;
+const DEC_NW_TTL: u16 = 24;
 const SET_FIELD: u16 = 25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +35,11 @@ pub enum Action<'a> {
 }
 
 impl<'a> Action<'a> {
+    pub const DECREMENT_TTL: Self = Self::Other {
+        kind: DEC_NW_TTL,
+        body: &[0; 4],
+    };
+
     #[inline]
     fn decode(list: &mut Reader<'a>) -> Result<Self, DecodeError> {
         let (kind, body) = list.aligned_tlv()?;
@@ -109,6 +115,14 @@ impl<'a> Actions<'a> {
     pub fn iter(self) -> impl Iterator<Item = Action<'a>> {
         let mut reader = Reader::new("an action", self.0);
         std::iter::from_fn(move || Action::decode(&mut reader).ok())
+    }
+
+    /// The groups that the actions send to.
+    pub fn groups(self) -> impl Iterator<Item = u32> {
+        self.iter().filter_map(|action| match action {
+            Action::Group(id) => Some(id),
+            _ => None,
+        })
     }
 
     /// The ports of the output actions.

@@ -113,6 +113,19 @@ impl<'a> Instructions<'a> {
         std::iter::from_fn(move || Instruction::decode(&mut reader).ok())
     }
 
+    pub fn meter(self) -> Option<u32> {
+        self.iter().find_map(|instruction| match instruction {
+            Instruction::Meter(id) => Some(id),
+            _ => None,
+        })
+    }
+
+    /// The groups that the actions send to, applied or written.
+    pub fn groups(self) -> impl Iterator<Item = u32> {
+        self.iter()
+            .flat_map(|instruction| instruction.actions().groups())
+    }
+
     /// The ports of the output actions, applied or written.
     pub fn outputs(self) -> impl Iterator<Item = PortNo> {
         self.iter()

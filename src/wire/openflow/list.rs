@@ -5,7 +5,7 @@ use std::fmt;
 use super::{DecodeError, Version};
 
 /// The room for entries in one part, after the two headers.
-const PART_CAPACITY: usize = u16::MAX as usize - 16;
+pub(super) const PART_CAPACITY: usize = u16::MAX as usize - 16;
 
 pub trait Entry<'a>: Copy {
     /// Reads the first entry of `list`, and advances past it.

@@ -15,7 +15,7 @@ const ONF_BUNDLE_ADD: u32 = 2301;
 const MULTIPART_DESC: u16 = 0;
 const MULTIPART_FLOW: u16 = 1;
 const MULTIPART_PORT_DESC: u16 = 13;
-const MULTIPART_MORE: u16 = 1;
+pub(super) const MULTIPART_MORE: u16 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
@@ -312,7 +312,7 @@ impl<'a> Message<'a> {
 }
 
 /// Reads a multipart message's kind and flags.
-fn multipart_header(reader: &mut Reader<'_>) -> Result<(u16, u16), DecodeError> {
+pub(super) fn multipart_header(reader: &mut Reader<'_>) -> Result<(u16, u16), DecodeError> {
     let header = (reader.u16()?, reader.u16()?);
     reader.pad(4)?;
     Ok(header)

@@ -55,6 +55,7 @@ mod bytes;
 mod describe;
 mod error;
 mod flow;
+mod group;
 mod header;
 mod hello;
 mod ids;
@@ -66,6 +67,7 @@ mod oxm;
 mod packet;
 mod port;
 mod role;
+mod statistics;
 mod switch;
 
 pub use action::{Action, Actions, ActionsBuf};
@@ -77,15 +79,17 @@ pub use flow::{
     ALL_TABLES, ANY_GROUP, FlowCommand, FlowMod, FlowRemoved, FlowRemovedReason, FlowStats,
     FlowStatsRequest,
 };
+pub use group::{Bucket, Group, GroupCommand, GroupKind};
 pub use header::{Header, MessageType, next_message};
 pub use hello::{Hello, Versions};
 pub use ids::{Dpid, Generation, ParseDpidError, PortNo, Version};
 pub use instruction::{Instruction, Instructions, InstructionsBuf};
 pub use list::List;
 pub use message::Message;
-pub use meter::{MeterCommand, MeterMod};
+pub use meter::{Band, Meter, MeterCommand, MeterMod};
 pub use oxm::{Field, FieldId, Match, MatchBuf};
 pub use packet::{NO_BUFFER, PacketIn, PacketInReason, PacketOut, WHOLE_PACKET};
 pub use port::{Port, PortEthernet, PortReason, PortStatus};
 pub use role::{Role, RoleMessage, RoleReason, RoleStatus};
+pub use statistics::{PortCounters, StatisticsRequest, Traffic};
 pub use switch::{Desc, Features, SwitchConfig};

@@ -40,6 +40,10 @@ open_enum! {
         ARP_THA = BASIC | 25,
         IPV6_SRC = BASIC | 26,
         IPV6_DST = BASIC | 27,
+        IPV6_FLABEL = BASIC | 28,
+        ICMPV6_TYPE = BASIC | 29,
+        ICMPV6_CODE = BASIC | 30,
+        IPV6_ND_TARGET = BASIC | 31,
         TUNNEL_ID = BASIC | 38,
     }
 }
