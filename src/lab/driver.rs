@@ -1,4 +1,4 @@
-//! Connects an emulated network to real controllers, over TCP, on a thread of its own.
+//! Connects an emulated network to real controllers, over TCP.
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Read, Write};
@@ -12,12 +12,18 @@ use mio::{Events, Interest, Poll, Registry, Token};
 
 use super::network::{Endpoint, Event, HostId, Network};
 use super::switch::{ConnectionId, Direction};
-use crate::wire::openflow::{Dpid, MessageType, Role, next_message};
+use crate::wire::openflow::{Dpid, Message, Role, next_message};
 
 /// A switch's timers count seconds, so looking at them this often is enough.
 const TICK: Duration = Duration::from_millis(10);
 /// With this much unsent to a controller, its PACKET_INs are dropped.
 const BACKLOG: usize = 1 << 20;
+/// With this much unsent, the controller is asking without reading, and is hung up on.
+const OVERFLOW: usize = 64 << 20;
+/// A controller that never pauses must not keep the others, or the timers, waiting.
+const READS_PER_TURN: usize = 2;
+
+const INTEREST: Interest = Interest::READABLE.add(Interest::WRITABLE);
 
 /// The pause before a switch dials again. It doubles from `first` to `longest`.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +53,16 @@ pub enum Seen {
         role: Role,
         bytes: Vec<u8>,
     },
+    /// A connection opened, or could not.
+    Dialled {
+        by: Control,
+        outcome: Result<(), ErrorKind>,
+    },
+    /// The switch sent the controller an error, which is given in words.
+    Refused {
+        by: Control,
+        error: String,
+    },
     /// The controller became the switch's master.
     Claimed(Control),
     Deleted {
@@ -64,6 +80,14 @@ pub struct Control {
 
 /// Dropping it closes every connection.
 pub struct Driver(Arc<Mutex<State>>);
+
+/// Does a driver's work, on the thread that turns it.
+pub struct Pump {
+    state: Weak<Mutex<State>>,
+    poll: Poll,
+    events: Events,
+    next_tick: Instant,
+}
 
 struct State {
     network: Network,
@@ -87,7 +111,16 @@ struct Wire {
 }
 
 impl Driver {
+    /// A driver that works on a thread of its own.
     pub fn start(network: Network, backoff: Backoff) -> io::Result<Self> {
+        let (driver, mut pump) = Self::with_pump(network, backoff)?;
+        let thread = thread::Builder::new().name("switches".into());
+        thread.spawn(move || while pump.turn(TICK) {})?;
+        Ok(driver)
+    }
+
+    /// A driver that works only while its pump is turned, and so cannot outrun the caller.
+    pub fn with_pump(network: Network, backoff: Backoff) -> io::Result<(Self, Pump)> {
         let poll = Poll::new()?;
         let state = Arc::new(Mutex::new(State {
             network,
@@ -98,10 +131,13 @@ impl Driver {
             seen: Vec::new(),
             buffer: vec![0; 64 << 10].into(),
         }));
-        let shared = Arc::downgrade(&state);
-        let thread = thread::Builder::new().name("switches".into());
-        thread.spawn(move || serve(poll, &shared))?;
-        Ok(Self(state))
+        let pump = Pump {
+            state: Arc::downgrade(&state),
+            poll,
+            events: Events::with_capacity(256),
+            next_tick: Instant::now(),
+        };
+        Ok((Self(state), pump))
     }
 
     /// Has every switch dial a controller, now and whenever the connection ends.
@@ -159,21 +195,28 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn serve(mut poll: Poll, state: &Weak<Mutex<State>>) {
-    let (mut events, mut next_tick) = (Events::with_capacity(256), Instant::now());
-    while let Some(state) = state.upgrade() {
-        for event in &events {
+impl Pump {
+    /// Waits for work, never beyond the next tick, and does it. Returns false once the driver is gone.
+    pub fn turn(&mut self, longest_wait: Duration) -> bool {
+        let wait = self
+            .next_tick
+            .saturating_duration_since(Instant::now())
+            .min(longest_wait);
+        if let Err(error) = self.poll.poll(&mut self.events, Some(wait)) {
+            assert_eq!(error.kind(), ErrorKind::Interrupted, "cannot poll: {error}");
+        }
+        let Some(state) = self.state.upgrade() else {
+            return false;
+        };
+        for event in &self.events {
             lock(&state).exchange(event.token().0);
         }
         let now = Instant::now();
-        if now >= next_tick {
-            next_tick = now + TICK;
+        if now >= self.next_tick {
+            self.next_tick = now + TICK;
             lock(&state).tick();
         }
-        drop(state);
-        if let Err(error) = poll.poll(&mut events, Some(next_tick - now)) {
-            assert_eq!(error.kind(), ErrorKind::Interrupted, "cannot poll: {error}");
-        }
+        true
     }
 }
 
@@ -186,10 +229,20 @@ impl State {
             let wire = &mut self.wires[index];
             let is_due = wire.stream.is_none() && now >= wire.dial_at;
             let may_dial = is_due && !self.cut.contains(&wire.ends.controller);
-            if may_dial && wire.dial(&self.registry, index).is_err() {
-                self.hang_up(index);
+            if may_dial && let Err(error) = wire.dial(&self.registry, index) {
+                self.fail(index, &error);
             }
         }
+    }
+
+    fn fail(&mut self, index: usize, error: &io::Error) {
+        let wire = &self.wires[index];
+        if !wire.is_connected {
+            let (by, outcome) = (wire.ends, Err(error.kind()));
+            self.seen
+                .push((Instant::now(), Seen::Dialled { by, outcome }));
+        }
+        self.hang_up(index);
     }
 
     fn hang_up(&mut self, index: usize) {
@@ -205,19 +258,19 @@ impl State {
             .disconnect(wire.ends.switch, ConnectionId(index as u64));
     }
 
-    /// Reads and writes all that a connection allows.
+    /// Reads a connection's share, and writes all that it allows.
     fn exchange(&mut self, index: usize) {
         if self.cut.contains(&self.wires[index].ends.controller) {
             return;
         }
         match self.read(index) {
-            Err(error) if !is_wait(&error) => self.hang_up(index),
+            Err(error) if !is_wait(&error) => self.fail(index, &error),
             _ => self.write(index),
         }
     }
 
     fn read(&mut self, index: usize) -> io::Result<()> {
-        loop {
+        for _ in 0..READS_PER_TURN {
             let (now, wire) = (Instant::now(), &mut self.wires[index]);
             let Some(stream) = &mut wire.stream else {
                 return Ok(());
@@ -226,8 +279,9 @@ impl State {
                 stream.take_error()?.map_or(Ok(()), Err)?;
                 stream.peer_addr()?;
                 wire.is_connected = true;
-                let (switch, id) = (wire.ends.switch, ConnectionId(index as u64));
-                self.network.connect(now, switch, id, Direction::Active);
+                let (by, id, outcome) = (wire.ends, ConnectionId(index as u64), Ok(()));
+                self.seen.push((now, Seen::Dialled { by, outcome }));
+                self.network.connect(now, by.switch, id, Direction::Active);
             } else {
                 match stream.read(&mut self.buffer)? {
                     0 => return Err(ErrorKind::UnexpectedEof.into()),
@@ -244,6 +298,11 @@ impl State {
             }
             self.dispatch(now);
         }
+        // Registering again has whatever is still unread reported again.
+        let stream = self.wires[index].stream.as_mut();
+        stream.map_or(Ok(()), |it| {
+            self.registry.reregister(it, Token(index), INTEREST)
+        })
     }
 
     /// Gives the switch one message at a time, so that each effect has its cause.
@@ -272,7 +331,7 @@ impl State {
                 Event::Bytes {
                     connection, bytes, ..
                 } => {
-                    self.wires[connection.0 as usize].queue(&bytes);
+                    self.queue(now, connection.0 as usize, &bytes);
                     unsent.insert(connection.0 as usize);
                 }
                 Event::Closed { connection, .. } => {
@@ -288,10 +347,28 @@ impl State {
         unsent.into_iter().for_each(|index| self.write(index));
     }
 
+    fn queue(&mut self, now: Instant, index: usize, mut bytes: &[u8]) {
+        let wire = &mut self.wires[index];
+        while let (true, Ok(Some(message))) = (wire.is_connected, next_message(bytes)) {
+            bytes = &bytes[message.len()..];
+            match Message::decode(message) {
+                Ok((_, Message::PacketIn(_))) if wire.outbox.len() >= BACKLOG => continue,
+                Ok((_, Message::Error(error))) => {
+                    let (by, error) = (wire.ends, error.to_string());
+                    self.seen.push((now, Seen::Refused { by, error }));
+                }
+                _ => {}
+            }
+            wire.outbox.extend_from_slice(message);
+        }
+    }
+
     fn write(&mut self, index: usize) {
         let wire = &mut self.wires[index];
-        if !self.cut.contains(&wire.ends.controller) && wire.flush().is_err_and(|it| !is_wait(&it))
-        {
+        if self.cut.contains(&wire.ends.controller) {
+            return;
+        }
+        if wire.flush().is_err_and(|it| !is_wait(&it)) || wire.outbox.len() > OVERFLOW {
             self.hang_up(index);
         }
     }
@@ -303,17 +380,7 @@ impl Wire {
             .stream
             .insert(TcpStream::connect(self.ends.controller)?);
         stream.set_nodelay(true)?;
-        let interest = Interest::READABLE | Interest::WRITABLE;
-        registry.register(stream, Token(index), interest)
-    }
-
-    fn queue(&mut self, mut bytes: &[u8]) {
-        while let (true, Ok(Some(message))) = (self.is_connected, next_message(bytes)) {
-            bytes = &bytes[message.len()..];
-            if self.outbox.len() < BACKLOG || message[1] != MessageType::PACKET_IN.0 {
-                self.outbox.extend_from_slice(message);
-            }
-        }
+        registry.register(stream, Token(index), INTEREST)
     }
 
     fn flush(&mut self) -> io::Result<()> {
