@@ -4,6 +4,7 @@ mod check;
 mod doctor;
 mod drill;
 mod elect;
+mod emulate;
 mod experiment;
 mod handover;
 mod init;
@@ -71,6 +72,8 @@ enum Command {
     Station(station::Args),
     /// Break a fleet's master under traffic, on emulated switches, and time the failover
     Drill(drill::Args),
+    /// Attach emulated switches and hosts to any controller, and ping between all the hosts
+    Emulate(emulate::Args),
     /// Print a fleet file to start from
     Init(init::Args),
     /// Say what a fleet file means, or what is wrong with it
@@ -112,6 +115,7 @@ impl Command {
             Self::Station(args) => station::run(&args),
             Self::RunAs(args) => run_as::run(&args),
             Self::Drill(args) => drill::run(&args),
+            Self::Emulate(args) => emulate::run(&args),
             Self::Init(args) => init::run(&args),
             Self::Check(args) => check::run(&args),
             Self::Elect(args) => elect::run(&args),

@@ -4,6 +4,7 @@ pub mod topology;
 
 pub mod drill;
 pub mod driver;
+pub mod emulate;
 pub mod experiments;
 pub mod mobility;
 pub mod network;
