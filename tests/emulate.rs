@@ -204,15 +204,22 @@ fn os_ken_passes_in_its_version_and_not_in_the_other() {
             return;
         };
         controller.assert_passes("--topology tree,2,2");
-        if version == "1.3" {
-            let options = format!("--openflow {other} --timeout 3s");
-            assert_fails(
-                &controller.port,
-                &options,
-                &["no common version", "speaks OpenFlow 1.3"],
-            );
-        }
+        let options = format!("--openflow {other} --timeout 3s");
+        assert_fails(&controller.port, &options, &["no common version"]);
     }
+}
+
+#[test]
+fn switches_that_a_controller_has_no_room_for_are_named() {
+    let Some(controller) = Controller::test_controller(&[]).map(Controller::listening) else {
+        return;
+    };
+    // It serves 16 at most.
+    assert_fails(
+        &controller.port,
+        "--topology line,18 --timeout 3s",
+        &["no controller said HELLO to s"],
+    );
 }
 
 #[test]

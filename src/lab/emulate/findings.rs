@@ -1,6 +1,6 @@
 //! What went wrong between the switches and the controllers, in the same room however long the run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 
@@ -17,6 +17,8 @@ enum Contact {
     /// It offered these versions, as the bits of [`Versions`], and the switch has none of them.
     Incompatible(u32),
     Greeted,
+    /// It sent HELLO_FAILED.
+    Declined,
     /// It sent a flow or a packet.
     Serving,
 }
@@ -24,19 +26,22 @@ enum Contact {
 pub struct Findings {
     versions: Versions,
     contacts: BTreeMap<SocketAddr, Contact>,
+    /// The switches that no controller has said anything to.
+    ignored: BTreeSet<Dpid>,
     /// For each error, how many were sent, and the first switch to send one.
     errors: BTreeMap<String, (u64, Dpid)>,
     first_loop: Option<String>,
 }
 
 impl Findings {
-    pub fn new(controllers: &[SocketAddr], versions: Versions) -> Self {
+    pub fn new(controllers: &[SocketAddr], versions: Versions, switches: BTreeSet<Dpid>) -> Self {
         Self {
             versions,
             contacts: controllers
                 .iter()
                 .map(|&it| (it, Contact::Dialling))
                 .collect(),
+            ignored: switches,
             errors: BTreeMap::new(),
             first_loop: None,
         }
@@ -48,7 +53,10 @@ impl Findings {
                 let contact = outcome.map_or_else(Contact::Unreachable, |()| Contact::Connected);
                 self.advance(by.controller, contact);
             }
-            Seen::Message { by, bytes, .. } => self.advance(by.controller, self.contact_in(&bytes)),
+            Seen::Message { by, bytes, .. } => {
+                self.ignored.remove(&by.switch);
+                self.advance(by.controller, self.contact_in(&bytes));
+            }
             Seen::Refused { by, error } => {
                 self.errors.entry(error).or_insert((0, by.switch)).0 += 1
             }
@@ -84,6 +92,7 @@ impl Findings {
             Ok((_, Message::FlowMod(_) | Message::PacketOut(_) | Message::BundleAdd(_))) => {
                 Contact::Serving
             }
+            Ok((_, Message::Error(error))) if error.code.is_hello_failed() => Contact::Declined,
             _ => Contact::Connected,
         }
     }
@@ -111,6 +120,9 @@ impl Findings {
                     Versions(theirs),
                     self.versions
                 ),
+                Contact::Declined => {
+                    format!("no common version: {at} refused OpenFlow {}", self.versions)
+                }
                 // One that follows another controller has no reason to.
                 Contact::Greeted if !is_served => {
                     format!("{at} said HELLO, but sent no flow and no packet")
@@ -118,6 +130,16 @@ impl Findings {
                 Contact::Greeted | Contact::Serving => return None,
             })
         });
+        let ignored = self
+            .ignored
+            .first()
+            .filter(|_| self.has_controller())
+            .map(|Dpid(first)| {
+                format!(
+                    "no controller said HELLO to s{first} ({} such switches in all)",
+                    self.ignored.len()
+                )
+            });
         let errors = self.errors.iter().map(|(error, (count, Dpid(first)))| {
             format!("s{first} sent the error {error} ({count} in all)")
         });
@@ -125,6 +147,6 @@ impl Findings {
             .first_loop
             .iter()
             .map(|sign| format!("there is a loop: {sign}"));
-        contacts.chain(errors).chain(loops).collect()
+        contacts.chain(ignored).chain(errors).chain(loops).collect()
     }
 }

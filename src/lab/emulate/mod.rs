@@ -57,9 +57,11 @@ impl Emulation {
     /// Returns once every pair has answered, or the time is up.
     pub fn run(&self) -> io::Result<Report> {
         let (start, hosts) = (Instant::now(), self.plan.hosts.len());
-        let (driver, mut pump) = Driver::with_pump(self.plan.build(self.versions), REDIAL)?;
+        let network = self.plan.build(self.versions);
+        let switches = network.switches().map(|it| it.dpid()).collect();
+        let (driver, mut pump) = Driver::with_pump(network, REDIAL)?;
         self.controllers.iter().for_each(|&it| driver.attach(it));
-        let mut findings = Findings::new(&self.controllers, self.versions);
+        let mut findings = Findings::new(&self.controllers, self.versions, switches);
         let mut pings = PingAll::new(start, hosts);
         let mut wait = Duration::ZERO;
         while pings.unanswered().next().is_some() && start.elapsed() < self.timeout {
