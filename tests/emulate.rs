@@ -65,7 +65,7 @@ impl Controller {
                 command.arg(format!("--ofp-tcp-listen-port={port}"));
                 command.arg(concat!(
                     env!("CARGO_MANIFEST_DIR"),
-                    "/tests/controllers/learning_switch.py"
+                    "/docs/examples/learning_switch.py"
                 ));
             },
         ))

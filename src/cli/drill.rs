@@ -28,7 +28,7 @@ pub struct Args {
     echo_interval: Option<Duration>,
     /// Drill another controller: the command that starts one on 127.0.0.1 and {port}, for node {node}.
     /// The switches are then in a line, unless there is a --topology
-    #[arg(long, value_name = "COMMAND", value_parser = command)]
+    #[arg(long, value_name = "COMMAND", value_parser = super::command_with_port)]
     relay: Option<::std::vec::Vec<String>>,
     /// Break nothing, and keep the fleet up until Ctrl-C, to be watched on its dashboard
     #[arg(long, conflicts_with_all = ["fault", "json"])]
@@ -44,14 +44,6 @@ fn echo_interval(text: &str) -> anyhow::Result<Duration> {
     let allowed = Duration::from_millis(1)..=Duration::from_secs(1);
     ensure!(allowed.contains(&interval), "expected from 1ms to 1s");
     Ok(interval)
-}
-
-fn command(text: &str) -> anyhow::Result<Vec<String>> {
-    ensure!(
-        text.contains("{port}"),
-        "it must have {{port}} where the controller is told its OpenFlow port"
-    );
-    shlex::split(text).context("a quote is not closed")
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {

@@ -46,7 +46,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn table(sheet: &Sheet) -> String {
+pub(super) fn table(sheet: &Sheet) -> String {
     let mut table = Table::new();
     table
         .load_style(presets::NOTHING)

@@ -1,5 +1,6 @@
 //! The commands, and what they print.
 
+mod bench;
 mod check;
 mod doctor;
 mod drill;
@@ -75,6 +76,8 @@ enum Command {
     Drill(drill::Args),
     /// Attach emulated switches and hosts to any controller, and ping between all the hosts
     Emulate(emulate::Args),
+    /// Measure any OpenFlow controller under load
+    Bench(Box<bench::Args>),
     /// Print a fleet file to start from
     Init(init::Args),
     /// Say what a fleet file means, or what is wrong with it
@@ -117,6 +120,7 @@ impl Command {
             Self::RunAs(args) => run_as::run(&args),
             Self::Drill(args) => drill::run(&args),
             Self::Emulate(args) => emulate::run(&args),
+            Self::Bench(args) => bench::run(&args),
             Self::Init(args) => init::run(&args),
             Self::Check(args) => check::run(&args),
             Self::Elect(args) => elect::run(&args),
@@ -146,9 +150,21 @@ pub fn main(app: AppMaker) -> ExitCode {
 
 /// Reads a host and a port, as an option gives them or a browser shows them.
 fn address(text: &str) -> anyhow::Result<SocketAddr> {
-    let text = text.trim_start_matches("http://").trim_end_matches('/');
+    let text = text
+        .trim_start_matches("tcp:")
+        .trim_start_matches("http://")
+        .trim_end_matches('/');
     let found = text.to_socket_addrs().into_iter().flatten().min();
     found.context("expected a known host and a port, such as 127.0.0.1:9653")
+}
+
+/// Reads the command that starts a controller.
+fn command_with_port(text: &str) -> anyhow::Result<Vec<String>> {
+    anyhow::ensure!(
+        text.contains("{port}"),
+        "it must have {{port}} where the controller is told its OpenFlow port"
+    );
+    shlex::split(text).context("a quote is not closed")
 }
 
 /// Prints a line. Unlike `println!`, it lets the reader leave early, as `head` does.

@@ -32,6 +32,7 @@ use std::time::{Duration, Instant};
 pub use launch::Launch;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 pub use plan::{DEFAULT_HTTP, DEFAULT_OPENFLOW, Plan};
+pub(crate) use socket::write_some;
 use tokio::sync::{mpsc, watch};
 use tracing::info;
 

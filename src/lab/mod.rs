@@ -2,6 +2,7 @@
 
 pub mod topology;
 
+pub mod bench;
 pub mod drill;
 pub mod driver;
 pub mod emulate;

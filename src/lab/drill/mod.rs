@@ -20,7 +20,8 @@ use serde::Serialize;
 
 use self::layout::Layout;
 use self::report::{Gaps, Promise, Report, Timeline};
-use self::stage::{Stage, wait};
+use self::stage::Stage;
+pub use self::stage::wait;
 use super::topology::Topology;
 use crate::election::NodeId;
 use crate::node::{ControllerState, NodeRole};

@@ -13,6 +13,7 @@ mod split;
 use fastrand::Rng;
 use indicatif::ProgressBar;
 
+pub use chart::percentile_chart;
 pub use sheet::{Column, Sheet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

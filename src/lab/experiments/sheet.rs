@@ -14,15 +14,17 @@ pub struct Column {
     decimals: usize,
     is_maximum: bool,
     pub(super) is_charted: bool,
+    pub(super) is_logarithmic: bool,
 }
 
 impl Column {
-    pub(super) const fn mean(label: &'static str, decimals: usize) -> Self {
+    pub const fn mean(label: &'static str, decimals: usize) -> Self {
         Self {
             label,
             decimals,
             is_maximum: false,
             is_charted: false,
+            is_logarithmic: false,
         }
     }
 
@@ -30,6 +32,13 @@ impl Column {
         Self {
             is_maximum: true,
             ..Self::mean(label, decimals)
+        }
+    }
+
+    pub const fn charted_logarithmically(self) -> Self {
+        Self {
+            is_logarithmic: true,
+            ..self.charted()
         }
     }
 
@@ -55,13 +64,13 @@ pub struct Sheet {
 #[derive(Clone, Debug, PartialEq)]
 struct Row {
     point: usize,
-    method: &'static str,
+    method: String,
     /// By column.
     samples: Vec<Vec<f64>>,
 }
 
 impl Sheet {
-    pub(super) fn new(
+    pub fn new(
         name: impl Into<String>,
         title: impl Into<String>,
         axis: &'static str,
@@ -77,18 +86,18 @@ impl Sheet {
     }
 
     /// Adds one run's result, a value to a column. `None` is for a measure that does not apply.
-    pub(super) fn record<Value: Into<Option<f64>>>(
+    pub fn record<Value: Into<Option<f64>>>(
         &mut self,
         point: usize,
-        method: &'static str,
+        method: &str,
         values: impl IntoIterator<Item = Value>,
     ) {
         let mut rows = self.rows.iter();
-        let known = rows.position(|row| (row.point, row.method) == (point, method));
+        let known = rows.position(|row| (row.point, &*row.method) == (point, method));
         let index = known.unwrap_or_else(|| {
             self.rows.push(Row {
                 point,
-                method,
+                method: method.to_owned(),
                 samples: vec![Vec::new(); self.columns.len()],
             });
             self.rows.len() - 1
@@ -102,13 +111,13 @@ impl Sheet {
         distinct(self.rows.iter().map(|row| row.point))
     }
 
-    pub fn methods(&self) -> Vec<&'static str> {
-        distinct(self.rows.iter().map(|row| row.method))
+    pub fn methods(&self) -> Vec<&str> {
+        distinct(self.rows.iter().map(|row| &*row.method))
     }
 
     pub fn value(&self, point: usize, method: &str, label: &str) -> Option<f64> {
         let mut rows = self.rows.iter();
-        let row = rows.find(|row| (row.point, row.method) == (point, method))?;
+        let row = rows.find(|row| (row.point, &*row.method) == (point, method))?;
         let column = self.columns.iter().position(|it| it.label == label)?;
         let samples = &row.samples[column];
         let greatest = samples.iter().copied().reduce(f64::max)?;
@@ -147,7 +156,9 @@ impl Sheet {
     }
 
     fn cells(&self, format: impl Fn(Option<f64>, Column) -> String) -> Vec<Vec<String>> {
-        let line = |&Row { point, method, .. }| {
+        let line = |&Row {
+                        point, ref method, ..
+                    }| {
             let columns = self.columns.iter();
             let values = columns.map(|&it| format(self.value(point, method, it.label), it));
             let names = [point.to_string(), method.to_owned()];

@@ -1,0 +1,400 @@
+//! The switches, their connections, and what they make of the controllers' messages.
+
+use std::io::{ErrorKind, Read};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token};
+
+use super::network::{BACK, Host, ONWARD, Request, Shape, address, blank_frame};
+use super::wire::{Wire, packet_in};
+use crate::wire::frame::Mac;
+use crate::wire::openflow::{
+    ErrorCode, ErrorMessage, FlowCommand, FlowMod, Generation, Message, PacketOut, PortNo, Role,
+    RoleMessage, RoleReason, RoleStatus, Version, Versions,
+};
+
+/// What became of a test frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// It was sent to its destination's port, and to no other.
+    Delivered,
+    Flooded,
+    Misdirected,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub flows: u64,
+    /// Flows for a host that lead elsewhere.
+    pub wrong_flows: u64,
+}
+
+pub struct Switch {
+    generation: Generation,
+    pub claimed_at: Option<Instant>,
+    /// Whether a probe has left by each of its two links.
+    pub has_probed: [bool; 2],
+    /// The ports that are down.
+    down: Option<PortNo>,
+    /// The port of the latest flow for a host.
+    pub last_flow: Option<PortNo>,
+}
+
+pub struct Rig {
+    pub shape: Shape,
+    controllers: Vec<SocketAddr>,
+    offered: Versions,
+    poll: Poll,
+    /// Each switch's, side by side in the order of the controllers.
+    wires: Vec<Option<Wire>>,
+    unsent: Vec<usize>,
+    pub switches: Vec<Switch>,
+    pub counts: Counts,
+    /// What came of test frames in the last turn.
+    pub fates: Vec<(Request, Fate)>,
+    /// Why the latest connection ended, and how many have.
+    pub losses: (Option<anyhow::Error>, u32),
+    model: Vec<u8>,
+    frame_size: usize,
+    events: Option<Events>,
+    buffer: Vec<u8>,
+}
+
+impl Rig {
+    pub fn new(
+        shape: Shape,
+        controllers: &[SocketAddr],
+        offered: Versions,
+        frame_size: usize,
+    ) -> anyhow::Result<Self> {
+        crate::daemon::raise_descriptor_limit()?;
+        let mut model = Vec::new();
+        packet_in(
+            Version::V1_4,
+            PortNo(1),
+            &blank_frame(frame_size),
+            &mut model,
+        );
+        Ok(Self {
+            shape,
+            controllers: controllers.to_vec(),
+            offered,
+            poll: Poll::new()?,
+            wires: Vec::new(),
+            unsent: Vec::new(),
+            switches: Vec::new(),
+            counts: Counts::default(),
+            fates: Vec::new(),
+            losses: (None, 0),
+            model,
+            frame_size,
+            events: Some(Events::with_capacity(1024)),
+            buffer: vec![0; 256 << 10],
+        })
+    }
+
+    /// Connects the next switch to every controller.
+    pub fn add_switch(&mut self) -> anyhow::Result<()> {
+        for &controller in &self.controllers {
+            let mut stream = TcpStream::connect(controller)
+                .with_context(|| format!("cannot connect to {controller}"))?;
+            stream.set_nodelay(true)?;
+            self.poll.registry().register(
+                &mut stream,
+                Token(self.wires.len()),
+                Interest::READABLE | Interest::WRITABLE,
+            )?;
+            self.wires.push(Some(Wire::new(stream, self.offered)));
+        }
+        self.switches.push(Switch {
+            generation: Generation::UNSET,
+            claimed_at: None,
+            has_probed: [false; 2],
+            down: None,
+            last_flow: None,
+        });
+        Ok(())
+    }
+
+    fn wires_of(&self, switch: u32) -> std::ops::Range<usize> {
+        switch as usize * self.controllers.len()..(switch as usize + 1) * self.controllers.len()
+    }
+
+    /// The switches that every controller has asked the name of.
+    pub fn known(&self) -> u32 {
+        let is_known = |wires: &&[Option<Wire>]| {
+            wires
+                .iter()
+                .all(|it| it.as_ref().is_some_and(|it| it.is_known))
+        };
+        self.wires
+            .chunks(self.controllers.len())
+            .filter(is_known)
+            .count() as u32
+    }
+
+    /// The index of a switch's master among the controllers.
+    pub fn master(&self, switch: u32) -> Option<usize> {
+        self.wires[self.wires_of(switch)]
+            .iter()
+            .position(|it| it.as_ref().is_some_and(|it| it.role == Role::Master))
+    }
+
+    #[inline]
+    fn wire(&mut self, index: usize) -> Option<&mut Wire> {
+        let wire = self.wires[index].as_mut()?;
+        if !std::mem::replace(&mut wire.is_queued, true) {
+            self.unsent.push(index);
+        }
+        Some(wire)
+    }
+
+    /// A frame from a host comes in at its switch.
+    #[inline]
+    pub fn request(&mut self, src: Host, dst: Mac, stamp: u64) {
+        let (model, size) = (std::mem::take(&mut self.model), self.frame_size);
+        for index in self.wires_of(src.switch) {
+            if let Some(wire) = self.wire(index).filter(|it| it.role != Role::Slave) {
+                address(wire.send_like(&model, size, src.port()), src, dst, stamp);
+            }
+        }
+        self.model = model;
+    }
+
+    /// Takes down the link from a switch to the next.
+    pub fn cut(&mut self, switch: u32) {
+        for (switch, port) in [(switch, ONWARD)]
+            .into_iter()
+            .chain(self.shape.beyond(switch, ONWARD))
+        {
+            self.switches[switch as usize].down = Some(port);
+            self.wires_of(switch)
+                .for_each(|index| _ = self.wire(index).map(|it| it.report_down(switch, port)));
+        }
+    }
+
+    /// Writes what waits, and reads for at most `patience`. Yields the time at which it woke.
+    pub fn turn(&mut self, patience: Duration) -> anyhow::Result<Instant> {
+        self.flush();
+        self.fates.clear();
+        let mut events = self.events.take().expect("a turn puts them back");
+        match self.poll.poll(&mut events, Some(patience)) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            polled => polled?,
+        }
+        for event in &events {
+            let index = event.token().0;
+            if event.is_writable()
+                && self.wires[index]
+                    .as_ref()
+                    .is_some_and(|it| !it.outbox.is_empty())
+            {
+                self.wire(index);
+            }
+            if let Err(error) = self.read(index, event.is_readable(), event.is_read_closed()) {
+                self.lose(index, error);
+            }
+        }
+        self.events = Some(events);
+        Ok(Instant::now())
+    }
+
+    fn flush(&mut self) {
+        while let Some(index) = self.unsent.pop() {
+            if let Some(wire) = &mut self.wires[index] {
+                wire.is_queued = false;
+                if let Err(error) = wire.flush() {
+                    self.lose(index, error.into());
+                }
+            }
+        }
+    }
+
+    fn lose(&mut self, index: usize, error: anyhow::Error) {
+        let (switch, controller) = (
+            index / self.controllers.len() + 1,
+            self.controllers[index % self.controllers.len()],
+        );
+        self.wires[index] = None;
+        self.losses = (
+            Some(error.context(format!("switch {switch} has no connection to {controller}"))),
+            self.losses.1 + 1,
+        );
+    }
+
+    fn read(&mut self, index: usize, mut is_readable: bool, is_ending: bool) -> anyhow::Result<()> {
+        while let Some(wire) = self.wires[index].as_mut().filter(|_| is_readable) {
+            let length = match wire.stream.read(&mut self.buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Ok(0) => return Err(anyhow!("the controller closed it")),
+                length => length?,
+            };
+            let (mut inbox, buffer) = (
+                std::mem::take(&mut wire.inbox),
+                std::mem::take(&mut self.buffer),
+            );
+            let fed = inbox.feed(&buffer[..length], |bytes| self.take(index, bytes));
+            (is_readable, self.buffer) = (length == buffer.len() || is_ending, buffer);
+            fed?;
+            self.wires[index]
+                .iter_mut()
+                .for_each(|it| it.inbox = std::mem::take(&mut inbox));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn take(&mut self, index: usize, bytes: &[u8]) -> anyhow::Result<()> {
+        let (switch, shape, offered) = (
+            (index / self.controllers.len()) as u32,
+            self.shape,
+            self.offered,
+        );
+        let (header, message) = Message::decode(bytes)?;
+        let wire = self.wires[index].as_mut().expect("it has just been read");
+        match message {
+            Message::FlowMod(_) | Message::PacketOut(_) if wire.role == Role::Slave => {
+                wire.send(
+                    header.xid,
+                    Message::Error(ErrorMessage::refusing(ErrorCode::IS_SLAVE, bytes)),
+                );
+            }
+            Message::FlowMod(flow) => return Ok(self.take_flow(switch, &flow)),
+            Message::PacketOut(packet) => return Ok(self.take_packet(switch, &packet)),
+            Message::Hello(hello) => {
+                let version = hello.negotiate(header.version, offered);
+                wire.version = version.with_context(|| {
+                    format!(
+                        "it offers OpenFlow {}, and the switches {offered}",
+                        header.version
+                    )
+                })?;
+            }
+            Message::Error(error) if error.code.is_hello_failed() => {
+                return Err(anyhow!("{error}"));
+            }
+            Message::RoleRequest(claim) => {
+                self.change_role(index, switch, header.xid, claim, bytes)
+            }
+            _ => wire.answer(&shape, switch, header, &message),
+        }
+        self.wire(index);
+        Ok(())
+    }
+
+    #[inline]
+    fn take_flow(&mut self, switch: u32, flow: &FlowMod) {
+        if let Some(dst) = flow
+            .fields
+            .eth_dst()
+            .and_then(Host::of)
+            .filter(|_| flow.command == FlowCommand::ADD)
+        {
+            let port = flow.instructions.outputs().next();
+            self.switches[switch as usize].last_flow = port;
+            self.counts.flows += 1;
+            self.counts.wrong_flows +=
+                u64::from(!port.is_some_and(|it| self.shape.leads_to(switch, it, dst)));
+        }
+    }
+
+    #[inline]
+    fn take_packet(&mut self, switch: u32, packet: &PacketOut) {
+        let (request, mut outputs) = (Request::read(packet.data), packet.actions.outputs());
+        let (first, is_many) = (outputs.next(), outputs.next().is_some());
+        let is_flood = is_many || matches!(first, Some(PortNo::FLOOD | PortNo::ALL));
+        if let Some(request @ Request { src, dst, .. }) = request {
+            let is_there = dst.map_or(src.switch, |it| it.switch) == switch;
+            let is_right = first
+                .zip(dst)
+                .is_some_and(|(port, dst)| self.shape.leads_to(switch, port, dst));
+            match (is_flood, is_right) {
+                (false, true) if is_there => return self.fates.push((request, Fate::Delivered)),
+                (true, _) if is_there => self.fates.push((request, Fate::Flooded)),
+                (false, false) => return self.fates.push((request, Fate::Misdirected)),
+                _ => {}
+            }
+        }
+        for (end, port) in [BACK, ONWARD].into_iter().enumerate() {
+            let is_sent = |it| {
+                it == port || matches!(it, PortNo::FLOOD | PortNo::ALL) && port != packet.in_port
+            };
+            let state = &mut self.switches[switch as usize];
+            if let Some((next, in_port)) = self.shape.beyond(switch, port)
+                && state.down != Some(port)
+                && packet.actions.outputs().any(is_sent)
+                && self.wires.len() > next as usize * self.controllers.len()
+            {
+                let is_heard = self.wires[next as usize * self.controllers.len()..]
+                    [..self.controllers.len()]
+                    .iter()
+                    .flatten()
+                    .any(|it| it.is_known && it.role != Role::Slave);
+                state.has_probed[end] |= request.is_none() && is_heard;
+                for index in self.wires_of(next) {
+                    if let Some(wire) = self
+                        .wire(index)
+                        .filter(|it| it.is_known && it.role != Role::Slave)
+                    {
+                        packet_in(wire.version, in_port, packet.data, &mut wire.outbox);
+                    }
+                }
+            }
+        }
+    }
+
+    fn change_role(
+        &mut self,
+        index: usize,
+        switch: u32,
+        xid: u32,
+        RoleMessage { role, generation }: RoleMessage,
+        bytes: &[u8],
+    ) {
+        let state = &mut self.switches[switch as usize];
+        if matches!(role, Role::Master | Role::Slave) {
+            if generation.is_stale(state.generation) {
+                let refusal = Message::Error(ErrorMessage::refusing(ErrorCode::ROLE_STALE, bytes));
+                return self
+                    .wire(index)
+                    .into_iter()
+                    .for_each(|it| it.send(xid, refusal));
+            }
+            state.generation = generation;
+        }
+        let generation = state.generation;
+        if role == Role::Master {
+            state.claimed_at = Some(Instant::now());
+            for other in self.wires_of(switch).filter(|&it| it != index) {
+                if let Some(wire) = self.wire(other).filter(|it| it.role == Role::Master) {
+                    wire.role = Role::Slave;
+                    wire.send(
+                        0,
+                        Message::RoleStatus(RoleStatus {
+                            role: Role::Slave,
+                            reason: RoleReason::MASTER_REQUEST,
+                            generation,
+                            properties: &[],
+                        }),
+                    );
+                }
+            }
+        }
+        let wire = self.wire(index).expect("it has just been read");
+        wire.role = if role == Role::NoChange {
+            wire.role
+        } else {
+            role
+        };
+        wire.send(
+            xid,
+            Message::RoleReply(RoleMessage {
+                role: wire.role,
+                generation,
+            }),
+        );
+    }
+}
