@@ -51,6 +51,9 @@ enum Command {
         /// Another controller, as NAME=COMMAND with {port} where it is told its OpenFlow port
         #[arg(long = "with", value_name = "NAME=COMMAND", value_parser = entrant)]
         others: Vec<Entrant>,
+        /// The numbers of switches to measure with
+        #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "1,4,16,64", value_parser = value_parser!(u32).range(1..=10_000))]
+        switches: Vec<u32>,
         /// Of each measurement
         #[arg(long, value_name = "TIME", default_value = "2s", value_parser = humantime::parse_duration)]
         duration: Duration,
@@ -223,6 +226,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             Ok(())
         }
         Command::Compare {
+            switches,
             others,
             duration,
             runs,
@@ -235,6 +239,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             let greylag = &std::env::current_exe().context("cannot find this executable")?;
             let comparison = Comparison {
                 greylag,
+                switches,
                 others,
                 duration: *duration,
                 runs: *runs,

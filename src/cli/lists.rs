@@ -99,7 +99,7 @@ pub fn ports(args: &Args<PortsQuery>) -> anyhow::Result<()> {
         [
             it.switch.to_string(),
             port(it.port),
-            it.name.clone(),
+            it.name.to_string(),
             it.mac.to_string(),
             word(&it.kind),
             it.hosts.to_string(),

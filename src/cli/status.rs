@@ -136,14 +136,14 @@ fn summary(status: &Status) -> String {
 
 fn row(switch: &SwitchStatus) -> [String; 5] {
     [
-        switch.dpid.clone(),
+        switch.dpid.to_string(),
         format!(
             "{}{}",
             switch.role,
             if switch.reached { "" } else { " (silent)" }
         ),
-        switch.generation.clone().unwrap_or("-".to_owned()),
-        switch.version.clone(),
+        super::or_dash(switch.generation),
+        switch.version.to_string(),
         switch.load.to_string(),
     ]
 }

@@ -102,7 +102,7 @@ pub fn render(status: &Status, histograms: &Histograms) -> String {
 
     let counters = &status.counters;
     let by_dpid = |metric: fn(&SwitchStatus) -> Metric| {
-        let of_switch = |switch: &SwitchStatus| labelled(metric(switch), "dpid", &switch.dpid);
+        let of_switch = |switch: &SwitchStatus| labelled(metric(switch), "dpid", &switch.dpid.to_string());
         status.switches.iter().map(of_switch).collect()
     };
     let mastered = status.switches.iter().filter(|switch| switch.role == "master");

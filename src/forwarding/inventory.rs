@@ -1,12 +1,14 @@
 //! What forwarding knows of the network, as the API lists it.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Forwarding;
-use super::app::Place;
+use super::app::{Place, PortName};
 use super::hosts::Host;
 use crate::wire::frame::{Mac, Vlan};
 use crate::wire::openflow::{Dpid, PortNo};
@@ -16,7 +18,8 @@ use crate::wire::openflow::{Dpid, PortNo};
 pub struct PortView {
     pub switch: Dpid,
     pub port: u32,
-    pub name: String,
+    #[schema(value_type = String)]
+    pub name: PortName,
     pub mac: Mac,
     pub kind: PortKind,
     pub hosts: usize,
@@ -32,7 +35,7 @@ pub enum PortKind {
     Probing,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct LinkView {
     pub a: LinkEnd,
     pub b: LinkEnd,
@@ -41,11 +44,12 @@ pub struct LinkView {
     pub radio: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct LinkEnd {
     pub switch: Dpid,
     pub port: u32,
-    pub name: String,
+    #[schema(value_type = String)]
+    pub name: PortName,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -72,7 +76,45 @@ pub enum PathError {
     NoWay(Dpid, Dpid),
 }
 
+/// What is asked for several times a second, and so is kept until something changes.
+#[derive(Debug, Default)]
+pub struct Census {
+    pub hosts: usize,
+    /// Each switch's ports and hosts, in order of dpid.
+    pub switches: Vec<(Dpid, usize, usize)>,
+    pub links: Vec<LinkView>,
+    pub links_up: usize,
+}
+
+/// As of a revision.
+pub(super) type CensusCache = RefCell<(u64, Arc<Census>)>;
+
 impl Forwarding {
+    pub fn census(&self) -> Arc<Census> {
+        let mut cache = self.census.borrow_mut();
+        if cache.0 != self.revision {
+            let ports = self.ports(None);
+            let of_switch = |ports: &[PortView]| {
+                (
+                    ports[0].switch,
+                    ports.len(),
+                    ports.iter().map(|it| it.hosts).sum(),
+                )
+            };
+            let links = self.links();
+            let census = Census {
+                hosts: self.hosts.count() - self.own_interfaces().len(),
+                switches: ports
+                    .chunk_by(|a, b| a.switch == b.switch)
+                    .map(of_switch)
+                    .collect(),
+                links_up: links.iter().filter(|it| it.up).count(),
+                links,
+            };
+            *cache = (self.revision, Arc::new(census));
+        }
+        cache.1.clone()
+    }
     /// A switch's own interfaces send IPv6 solicitations, but nobody would count them as hosts.
     fn own_interfaces(&self) -> BTreeSet<Host> {
         let ports = self
@@ -84,20 +126,12 @@ impl Forwarding {
         own.filter(|&it| self.hosts.place(it).is_some()).collect()
     }
 
-    pub fn host_count(&self) -> usize {
-        self.hosts.count() - self.own_interfaces().len()
-    }
-
     pub fn rule_count(&self) -> usize {
         self.ruleset.rules.len()
     }
 
     pub fn switch_count(&self) -> usize {
         self.topology.switches().len()
-    }
-
-    pub fn link_count(&self) -> usize {
-        self.topology.link_count()
     }
 
     /// Of one switch, or of all.
@@ -120,7 +154,7 @@ impl Forwarding {
         let views = ports.map(|(place, port)| PortView {
             switch: place.dpid,
             port: place.port.0,
-            name: port.name.to_string(),
+            name: port.name,
             mac: port.mac,
             kind: match self.topology.sightings_at(place).next() {
                 _ if port.radio => PortKind::Radio,
@@ -133,7 +167,7 @@ impl Forwarding {
         views.collect()
     }
 
-    pub fn links(&self) -> Vec<LinkView> {
+    fn links(&self) -> Vec<LinkView> {
         let topology = &self.topology;
         let sightings = topology
             .switches()
@@ -141,7 +175,7 @@ impl Forwarding {
             .flat_map(|&it| topology.sightings_on(it));
         let once = sightings.filter(|it| it.at < it.from || topology.seen(it.reversed()).is_none());
         let end = |place: Place| {
-            let name = topology.port(place)?.name.to_string();
+            let name = topology.port(place)?.name;
             Some(LinkEnd {
                 switch: place.dpid,
                 port: place.port.0,

@@ -26,7 +26,7 @@ use std::time::Instant;
 pub use app::{App, Context, Event, Handled, Place, PortName, PortState};
 pub use flows::{Kind as FlowKind, RULE_TABLE};
 use foldhash::fast::FixedState;
-pub use inventory::{HostView, LinkEnd, LinkView, PathError, PathStep, PortKind, PortView};
+pub use inventory::{Census, HostView, LinkEnd, LinkView, PathError, PathStep, PortKind, PortView};
 pub use rules::{
     Action, Prefix, Progress, Protocol, Rate, Rejection, Rule, RuleError, RuleState, Rules, digest,
 };
@@ -78,6 +78,7 @@ pub struct Forwarding {
     recent_floods: RecentFloods,
     /// Counts changes to the topology and the hosts.
     revision: u64,
+    census: inventory::CensusCache,
     /// Whether the mesh has changed while this node held no switch.
     is_hearing_stale: bool,
     /// The held switches with flows to these hosts that may lead nowhere.
@@ -105,6 +106,7 @@ impl Forwarding {
             timers: Timers::default(),
             recent_floods: RecentFloods::default(),
             revision: 0,
+            census: Default::default(),
             is_hearing_stale: true,
             stranded: BTreeMap::new(),
 

@@ -193,11 +193,6 @@ impl Topology {
         kind(sighting).is_some_and(|it| kind(sighting.reversed()) == Some(it))
     }
 
-    pub fn link_count(&self) -> usize {
-        let one_way = self.sightings.keys().filter(|it| it.at < it.from);
-        one_way.filter(|&&it| self.is_usable(it)).count()
-    }
-
     /// The hops of the cheapest path.
     #[inline]
     pub fn path(&self, from: Dpid, to: Dpid) -> Option<impl Iterator<Item = Hop>> {

@@ -61,20 +61,13 @@ impl Node {
         let mut inbox = std::mem::take(&mut connection.inbox);
         let mut flows = 0;
         let fed = inbox.feed(bytes, |bytes| {
-            match Message::decode(bytes)? {
-                (header, message)
-                    if self.relay.is_some()
-                        && self.relay_from_switch(now, id, (header, &message), bytes) => {}
-                (_, Message::PacketIn(packet)) => {
+            match Message::decode_packet_in(bytes).filter(|_| self.relay.is_none()) {
+                Some(packet) => {
                     flows += u64::from(self.packet_in(now, id, &packet));
+                    Ok(())
                 }
-                (header, message) => {
-                    if let Some(event) = self.switches.session(id).handle(now, header, &message)? {
-                        self.on_session(now, id, event, header.xid, &message);
-                    }
-                }
+                None => self.take_message(now, id, bytes),
             }
-            Ok::<_, Fault>(())
         });
         let connection = &mut self.switches[id];
         match fed.and_then(|()| connection.session.check_start(inbox.pending())) {
@@ -86,6 +79,22 @@ impl Node {
             self.note_flow(now);
         }
         flows
+    }
+
+    #[inline(never)]
+    fn take_message(&mut self, now: Instant, id: ConnectionId, bytes: &[u8]) -> Result<(), Fault> {
+        match Message::decode(bytes)? {
+            (header, message)
+                if self.relay.is_some()
+                    && self.relay_from_switch(now, id, (header, &message), bytes) => {}
+            (_, Message::PacketIn(packet)) => _ = self.packet_in(now, id, &packet),
+            (header, message) => {
+                if let Some(event) = self.switches.session(id).handle(now, header, &message)? {
+                    self.on_session(now, id, event, header.xid, &message);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// True if it set up a flow.

@@ -1,6 +1,7 @@
 //! The whole fleet as this node sees it, for the API and the dashboard.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::{Latency, Lead, Node, StationStatus, Succession, Website};
 use crate::election::NodeId;
-use crate::forwarding::{Forwarding, LinkView};
+use crate::forwarding::{Census, Forwarding, LinkView};
 use crate::station::State;
 use crate::wire::openflow::Dpid;
 
@@ -90,15 +91,22 @@ impl Node {
         self.app.forwarding()
     }
 
+    pub(super) fn census(&self) -> Arc<Census> {
+        self.forwarding()
+            .map(Forwarding::census)
+            .unwrap_or_default()
+    }
+
     pub fn overview(&self, now: Instant) -> Overview {
+        let census = self.census();
         Overview {
             node: self.cluster.id(),
             now: self.unix_time(now),
-            hosts: self.forwarding().map_or(0, Forwarding::host_count),
+            hosts: census.hosts,
             rules: self.forwarding().map_or(0, Forwarding::rule_count),
             nodes: self.nodes(),
             switches: self.switches(),
-            links: self.forwarding().map(Forwarding::links).unwrap_or_default(),
+            links: census.links.clone(),
             failovers: self.successions(),
             stations: self.stations(),
         }
@@ -168,42 +176,56 @@ impl Node {
     /// Those that any node in reach is connected to, and those that paths may still cross.
     pub fn switches(&self) -> Vec<SwitchView> {
         let directory = self.cluster.directory();
-        let mut views = BTreeMap::new();
         let blank = |dpid| SwitchView {
             dpid,
             master: None,
-            node: directory.owner(dpid),
-            load: directory.switch_load(dpid),
+            node: None,
+            load: 0.0,
             ports: 0,
             hosts: 0,
         };
-        for port in self
-            .forwarding()
-            .map(|it| it.ports(None))
-            .unwrap_or_default()
-        {
-            let view = views
-                .entry(port.switch)
-                .or_insert_with(|| blank(port.switch));
-            (view.ports, view.hosts) = (view.ports + 1, view.hosts + port.hosts);
-        }
+        let counted = |&(dpid, ports, hosts)| SwitchView {
+            ports,
+            hosts,
+            ..blank(dpid)
+        };
+        let mut views: Vec<_> = self.census().switches.iter().map(counted).collect();
         for (id, profile) in directory
             .reachable()
             .filter_map(|id| Some((id, directory.profile(id)?)))
         {
-            for &dpid in &profile.holdings.reached {
-                views.entry(dpid).or_insert_with(|| blank(dpid));
-            }
-            let pinned = profile
+            let pinned: Vec<_> = profile
                 .station
                 .iter()
                 .flat_map(|it| &it.switches)
-                .map(|&it| Dpid(it));
-            for dpid in profile.holdings.held.iter().copied().chain(pinned) {
-                views.entry(dpid).or_insert_with(|| blank(dpid)).master = Some(id);
-            }
+                .map(|&it| Dpid(it))
+                .collect();
+            views.extend(profile.holdings.reached.iter().copied().map(blank));
+            views.extend(
+                profile
+                    .holdings
+                    .held
+                    .iter()
+                    .chain(&pinned)
+                    .map(|&dpid| SwitchView {
+                        master: Some(id),
+                        ..blank(dpid)
+                    }),
+            );
         }
-        views.into_values().collect()
+        // The sort merges the runs that are in order already.
+        views.sort_by_key(|it| it.dpid);
+        views.dedup_by(|later, first| {
+            let is_same = later.dpid == first.dpid;
+            if is_same {
+                first.master = first.master.or(later.master);
+            }
+            is_same
+        });
+        for view in &mut views {
+            (view.node, view.load) = (directory.owner(view.dpid), directory.switch_load(view.dpid));
+        }
+        views
     }
 
     pub fn stations(&self) -> Vec<StationView> {

@@ -329,7 +329,7 @@ impl Node {
                         && versions.highest() != Some(version) =>
                 {
                     info!(
-                        "the controller speaks OpenFlow {versions}, so switch {dpid} must connect again"
+                        "the controller prefers another version than OpenFlow {version}, so switch {dpid} must connect again"
                     );
                     self.close(now, id);
                 }

@@ -1,5 +1,6 @@
 //! A node's account of itself, for the API and the metrics.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -8,9 +9,9 @@ use utoipa::ToSchema;
 use super::{Complaint, ControllerState, Failover, Node};
 use crate::cluster::Role;
 use crate::election::NodeId;
-use crate::forwarding::{Forwarding, RuleState};
+use crate::forwarding::RuleState;
 use crate::station::{Mode, Service, State};
-use crate::wire::openflow::Generation;
+use crate::wire::openflow::{Dpid, Generation, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -72,12 +73,14 @@ pub struct RuleCounts {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct SwitchStatus {
-    pub dpid: String,
+    pub dpid: Dpid,
     /// This node's OpenFlow role there.
-    pub role: String,
+    #[schema(value_type = String)]
+    pub role: Cow<'static, str>,
     /// The id last read. It is text, since JSON's numbers cannot hold 64 bits.
-    pub generation: Option<String>,
-    pub version: String,
+    pub generation: Option<Generation>,
+    #[schema(value_type = String)]
+    pub version: Cow<'static, str>,
     /// False while it leaves echoes unanswered.
     pub reached: bool,
     /// l(v), in PACKET_INs a second.
@@ -180,21 +183,27 @@ impl Node {
             let roles = connection.session.roles();
             let generation = Some(roles.generation).filter(|&id| id != Generation::UNSET);
             SwitchStatus {
-                dpid: dpid.to_string(),
-                role: roles.role.name().to_owned(),
-                generation: generation.map(|id| id.0.to_string()),
-                version: connection.session.version().to_string(),
+                dpid,
+                role: roles.role.name().into(),
+                generation,
+                version: if connection.session.version() == Version::V1_3 {
+                    "1.3"
+                } else {
+                    "1.4"
+                }
+                .into(),
                 reached: connection.custody.is_reached(),
                 load: directory.switch_load(dpid),
                 packet_ins: connection.packet_ins,
             }
         });
         let mut switches: Vec<_> = switches.collect();
-        switches.sort_by(|a, b| a.dpid.cmp(&b.dpid));
+        switches.sort_by_key(|it| it.dpid);
         let rules = self
             .forwarding()
             .map(|it| it.rule_progress(None))
             .unwrap_or_default();
+        let census = self.census();
         let members = reign.map(|it| directory.members(it)).unwrap_or_default();
         let master = reign.and_then(|it| directory.profile(it.master));
         let load = master.map_or(0.0, |it| directory.carried(it));
@@ -210,8 +219,8 @@ impl Node {
             masters: self.masters().collect(),
             capacity: self.cluster.profile().capacity,
             switches,
-            links: self.forwarding().map_or(0, Forwarding::link_count),
-            hosts: self.forwarding().map_or(0, Forwarding::host_count),
+            links: census.links_up,
+            hosts: census.hosts,
             failover: self
                 .failover()
                 .map(|it| it.map_times(|at| self.unix_time(at))),

@@ -226,7 +226,7 @@ fn check_dpids(
     ours.sort_by_key(|bridge| {
         !served
             .iter()
-            .any(|it| Some(it.switch) == bridge.dpid && bridge.ports.contains(&it.name))
+            .any(|it| Some(it.switch) == bridge.dpid && bridge.ports.contains(&it.name.to_string()))
     });
     for (bridge, dpid) in ours.iter().filter_map(|it| Some((it, it.dpid?))) {
         if let Some(other) = first.insert(dpid, &bridge.name) {

@@ -132,7 +132,9 @@ pub async fn ports(
 /// The links between switches, each once.
 #[utoipa::path(get, path = "/api/v1/links", responses((status = OK, body = Vec<LinkView>)))]
 pub async fn links(State(api): State<Api>) -> Answer<Vec<LinkView>> {
-    api.ask_forwarding(Forwarding::links).await.map(Json)
+    Ok(Json(
+        api.ask_forwarding(Forwarding::census).await?.links.clone(),
+    ))
 }
 
 /// The hosts, in order of switch and port.

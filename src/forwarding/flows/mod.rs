@@ -130,17 +130,22 @@ impl Inlet {
         u64::from(self.label.0) << NAMED_LABEL | u64::from(self.place.port.0)
     }
 
-    #[inline]
-    fn fields(self) -> MatchBuf {
-        let fields = MatchBuf::new().in_port(self.place.port);
-        match self.label {
-            Label::NONE => fields,
-            label => fields.field(Field::masked(
-                FieldId::METADATA,
-                &label.as_metadata().to_be_bytes(),
-                &(!0_u64 << CAME_WITH).to_be_bytes(),
-            )),
+    #[inline(always)]
+    fn push_fields(self, fields: &mut MatchBuf) {
+        fields.push(Field::exact(
+            FieldId::IN_PORT,
+            &self.place.port.0.to_be_bytes(),
+        ));
+        if self.label != Label::NONE {
+            let [value, mask] = [self.label.as_metadata(), !0 << CAME_WITH].map(u64::to_be_bytes);
+            fields.push(Field::masked(FieldId::METADATA, &value, &mask));
         }
+    }
+
+    fn fields(self) -> MatchBuf {
+        let mut fields = MatchBuf::new();
+        self.push_fields(&mut fields);
+        fields
     }
 }
 
@@ -204,5 +209,7 @@ pub fn emit(cx: &mut dyn Context, dpid: Dpid, outputs: Actions, frame: &[u8]) {
 
 #[inline]
 pub fn emit_at(cx: &mut dyn Context, Place { dpid, port }: Place, frame: &[u8]) {
-    emit(cx, dpid, ActionsBuf::new().output(port).view(), frame);
+    let mut output = ActionsBuf::new();
+    output.push_output(port);
+    emit(cx, dpid, output.view(), frame);
 }

@@ -9,8 +9,8 @@ use crate::forwarding::app::{Context, Place};
 use crate::forwarding::hosts::Host;
 use crate::wire::frame::Vlan;
 use crate::wire::openflow::{
-    ActionsBuf, Dpid, FieldId, FlowMod, FlowStats, FlowStatsRequest, Instruction, InstructionsBuf,
-    Match, MatchBuf, Message, PortNo,
+    ActionsBuf, Dpid, Field, FieldId, FlowMod, FlowStats, FlowStatsRequest, Instruction,
+    InstructionsBuf, Match, MatchBuf, Message, PortNo,
 };
 
 const IDLE_SECONDS: u16 = 60;
@@ -26,12 +26,16 @@ const LABEL_MASK: u64 = 0xfff << OUT_LABEL;
 /// the two alike, Open vSwitch's cache would apply an untagged frame's flow to tagged ones too.
 const OVER_A_TAG: u8 = 3;
 
-#[inline]
-fn between(fields: MatchBuf, [src, dst]: [Host; 2]) -> MatchBuf {
+#[inline(always)]
+fn push_pair(fields: &mut MatchBuf, [src, dst]: [Host; 2]) {
+    fields.push(Field::exact(FieldId::ETH_DST, &dst.mac().0));
+    fields.push(Field::exact(FieldId::ETH_SRC, &src.mac().0));
+    fields.push(Field::exact(FieldId::VLAN_VID, &src.vlan().0.to_be_bytes()));
+}
+
+fn between(mut fields: MatchBuf, hosts: [Host; 2]) -> MatchBuf {
+    push_pair(&mut fields, hosts);
     fields
-        .eth_dst(dst.mac())
-        .eth_src(src.mac())
-        .vlan(src.vlan())
 }
 
 /// One switch's part of a path.
@@ -64,11 +68,7 @@ impl PathFlow {
         }
     }
 
-    #[inline]
     fn labelling(&self) -> ActionsBuf {
-        if self.out_label == Label::NONE {
-            return ActionsBuf::new();
-        }
         let actions = ActionsBuf::new().push_vlan(Vlan::tagged(self.out_label.0));
         match self.hosts[0].vlan() {
             Vlan::UNTAGGED => actions,
@@ -79,28 +79,31 @@ impl PathFlow {
     /// One that leads to a link works only once its inlet has a guard.
     #[inline]
     pub fn install(&self, cx: &mut dyn Context) {
-        let mut actions = self.labelling();
-        // A switch skips an output to the ingress port's own number.
-        actions.extend(self.out.map(|out| match out == self.ingress.place.port {
-            true => PortNo::IN_PORT,
-            false => out,
-        }));
-        let (priority, fields, instructions);
+        let (mut fields, mut actions, mut instructions) =
+            (MatchBuf::new(), ActionsBuf::new(), InstructionsBuf::new());
+        if self.out_label != Label::NONE {
+            actions = self.labelling();
+        }
+        if let Some(out) = self.out {
+            // A switch skips an output to the ingress port's own number.
+            actions.push_output(if out == self.ingress.place.port {
+                PortNo::IN_PORT
+            } else {
+                out
+            });
+        }
         if self.to_link {
-            let name = Instruction::WriteMetadata {
+            instructions.push(Instruction::WriteActions(actions.view()));
+            instructions.push(Instruction::WriteMetadata {
                 value: self.ingress.name(),
                 mask: !(!0 << CAME_WITH),
-            };
-            let written = InstructionsBuf::new().write(actions.view());
-            instructions = written.instruction(name).goto_table(GUARD_TABLE);
-            (priority, fields) = (PATH_PRIORITY, between(MatchBuf::new(), self.hosts));
+            });
+            instructions.push(Instruction::GotoTable(GUARD_TABLE));
         } else {
-            instructions = InstructionsBuf::new().apply(actions.view());
-            (priority, fields) = (
-                PATH_PRIORITY + 1,
-                between(self.ingress.fields(), self.hosts),
-            );
+            instructions.push(Instruction::ApplyActions(actions.view()));
+            self.ingress.push_fields(&mut fields);
         }
+        push_pair(&mut fields, self.hosts);
         let flow = FlowMod {
             table: PATH_TABLE,
             cookie: Kind::Path.cookie()
@@ -108,7 +111,7 @@ impl PathFlow {
                 | (TO_LINK * u64::from(self.to_link))
                 | u64::from(self.out_label.0) << OUT_LABEL
                 | u64::from(self.cost).min(COST_MASK),
-            priority,
+            priority: PATH_PRIORITY + u16::from(!self.to_link),
             idle_timeout: IDLE_SECONDS,
             ..FlowMod::add(fields.view(), instructions.view())
         };

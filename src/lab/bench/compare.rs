@@ -16,7 +16,7 @@ use crate::wire::openflow::Versions;
 
 const LEARNING_SWITCH: &str = include_str!("../../../docs/examples/learning_switch.py");
 const START_PATIENCE: Duration = Duration::from_secs(30);
-const SWITCHES: [u32; 4] = [1, 4, 16, 64];
+
 const HOSTS_EACH: u32 = 256;
 const IN_FLIGHT: u32 = 64;
 const FRAME_SIZE: usize = 64;
@@ -42,6 +42,7 @@ pub struct Comparison<'a> {
     pub greylag: &'a Path,
     /// Besides the usual ones.
     pub others: &'a [Entrant],
+    pub switches: &'a [u32],
     pub duration: Duration,
     pub runs: u32,
 }
@@ -134,7 +135,7 @@ impl Comparison<'_> {
 
         let mut sheet = Sheet::new("comparison", "Flow set-up on one core", "Switches", COLUMNS);
         let entrants = self.entrants(app.path(), &mut tell);
-        for switches in SWITCHES {
+        for &switches in self.switches {
             for run in 0..self.runs {
                 let mut limit = None;
                 for entrant in &entrants {

@@ -105,11 +105,17 @@ impl Source {
     fn request(&mut self, rig: &mut Rig, switch: u32, stamp: u64) {
         let (hosts, (number, stride)) = (rig.shape.hosts_each, &mut self.next);
         let [src, dst] = loop {
+            let other = *number + *stride;
             let pair = [
-                (switch, *number),
-                (self.far_end, (*number + *stride) % hosts),
-            ]
-            .map(|(switch, number)| Host { switch, number });
+                Host {
+                    switch,
+                    number: *number,
+                },
+                Host {
+                    switch: self.far_end,
+                    number: other.checked_sub(hosts).unwrap_or(other),
+                },
+            ];
             *number += 1;
             if *number == hosts {
                 (*number, *stride) = (0, *stride % hosts + 1);

@@ -2,6 +2,7 @@
 //!
 //! Its switches keep no flows, so that one core can play millions of PACKET_INs a second.
 
+mod answers;
 pub mod compare;
 mod load;
 mod network;

@@ -8,12 +8,13 @@ use anyhow::{Context, anyhow};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 
+use super::answers::{FlowForm, lone_output};
 use super::network::{BACK, Host, ONWARD, Request, Shape, address, blank_frame};
 use super::wire::{Wire, packet_in};
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{
-    ErrorCode, ErrorMessage, FlowCommand, FlowMod, Generation, Message, PacketOut, PortNo, Role,
-    RoleMessage, RoleReason, RoleStatus, Version, Versions,
+    ErrorCode, ErrorMessage, FlowCommand, FlowMod, Generation, Message, MessageType, PacketOut,
+    PortNo, Role, RoleMessage, RoleReason, RoleStatus, Version, Versions,
 };
 
 /// What became of a test frame.
@@ -41,6 +42,8 @@ pub struct Switch {
     down: Option<PortNo>,
     /// The port of the latest flow for a host.
     pub last_flow: Option<PortNo>,
+    /// The two latest: a path's last flow differs from the others.
+    forms: [FlowForm; 2],
 }
 
 pub struct Rig {
@@ -115,6 +118,7 @@ impl Rig {
             has_probed: [false; 2],
             down: None,
             last_flow: None,
+            forms: Default::default(),
         });
         Ok(())
     }
@@ -236,7 +240,13 @@ impl Rig {
                 std::mem::take(&mut wire.inbox),
                 std::mem::take(&mut self.buffer),
             );
-            let fed = inbox.feed(&buffer[..length], |bytes| self.take(index, bytes));
+            let switch = (index / self.controllers.len()) as u32;
+            let fed = inbox.feed(&buffer[..length], |bytes| {
+                match self.take_usual(index, switch, bytes) {
+                    Some(()) => Ok(()),
+                    None => self.take(index, switch, bytes),
+                }
+            });
             (is_readable, self.buffer) = (length == buffer.len() || is_ending, buffer);
             fed?;
             self.wires[index]
@@ -247,12 +257,34 @@ impl Rig {
     }
 
     #[inline]
-    fn take(&mut self, index: usize, bytes: &[u8]) -> anyhow::Result<()> {
-        let (switch, shape, offered) = (
-            (index / self.controllers.len()) as u32,
-            self.shape,
-            self.offered,
-        );
+    fn take_usual(&mut self, index: usize, switch: u32, bytes: &[u8]) -> Option<()> {
+        self.wires[index]
+            .as_ref()
+            .filter(|it| it.role != Role::Slave)?;
+        match MessageType(bytes[1]) {
+            MessageType::FLOW_MOD => {
+                let (dst, port) = self.switches[switch as usize]
+                    .forms
+                    .iter()
+                    .find_map(|it| it.read(bytes))?;
+                self.count_flow(switch, Host::of(dst)?, Some(port));
+            }
+            MessageType::PACKET_OUT => {
+                let (port, frame) = lone_output(bytes)?;
+                let request = Request::read(frame)?;
+                request
+                    .dst
+                    .filter(|it| it.switch == switch && it.port() == port)?;
+                self.fates.push((request, Fate::Delivered));
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn take(&mut self, index: usize, switch: u32, bytes: &[u8]) -> anyhow::Result<()> {
+        let (shape, offered) = (self.shape, self.offered);
         let (header, message) = Message::decode(bytes)?;
         let wire = self.wires[index].as_mut().expect("it has just been read");
         match message {
@@ -262,8 +294,8 @@ impl Rig {
                     Message::Error(ErrorMessage::refusing(ErrorCode::IS_SLAVE, bytes)),
                 );
             }
-            Message::FlowMod(flow) => return Ok(self.take_flow(switch, &flow)),
-            Message::PacketOut(packet) => return Ok(self.take_packet(switch, &packet)),
+            Message::FlowMod(flow) => self.take_flow(switch, &flow, bytes),
+            Message::PacketOut(packet) => self.take_packet(switch, &packet),
             Message::Hello(hello) => {
                 let version = hello.negotiate(header.version, offered);
                 wire.version = version.with_context(|| {
@@ -285,23 +317,27 @@ impl Rig {
         Ok(())
     }
 
-    #[inline]
-    fn take_flow(&mut self, switch: u32, flow: &FlowMod) {
+    fn take_flow(&mut self, switch: u32, flow: &FlowMod, bytes: &[u8]) {
         if let Some(dst) = flow
             .fields
             .eth_dst()
             .and_then(Host::of)
             .filter(|_| flow.command == FlowCommand::ADD)
         {
-            let port = flow.instructions.outputs().next();
-            self.switches[switch as usize].last_flow = port;
-            self.counts.flows += 1;
-            self.counts.wrong_flows +=
-                u64::from(!port.is_some_and(|it| self.shape.leads_to(switch, it, dst)));
+            let forms = &mut self.switches[switch as usize].forms;
+            *forms = [FlowForm::of(bytes, flow).unwrap_or_default(), forms[0]];
+            self.count_flow(switch, dst, flow.instructions.outputs().next());
         }
     }
 
     #[inline]
+    fn count_flow(&mut self, switch: u32, dst: Host, port: Option<PortNo>) {
+        self.switches[switch as usize].last_flow = port;
+        self.counts.flows += 1;
+        self.counts.wrong_flows +=
+            u64::from(!port.is_some_and(|it| self.shape.leads_to(switch, it, dst)));
+    }
+
     fn take_packet(&mut self, switch: u32, packet: &PacketOut) {
         let (request, mut outputs) = (Request::read(packet.data), packet.actions.outputs());
         let (first, is_many) = (outputs.next(), outputs.next().is_some());

@@ -157,7 +157,7 @@ impl ActionsBuf {
         self.0.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_output(&mut self, port: PortNo) {
         let max_len = if port == PortNo::CONTROLLER {
             WHOLE_PACKET

@@ -171,6 +171,31 @@ impl Put for Vec<u8> {
     }
 }
 
+/// The fixed part of a message, put together apart so that its buffer grows only once.
+pub(super) struct Fixed<const N: usize> {
+    length: usize,
+    pub bytes: [u8; N],
+}
+
+impl<const N: usize> Fixed<N> {
+    #[inline(always)]
+    pub const fn new() -> Self {
+        Self {
+            length: 0,
+            bytes: [0; N],
+        }
+    }
+}
+
+impl<const N: usize> Put for Fixed<N> {
+    #[inline(always)]
+    fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.bytes[self.length..][..bytes.len()].copy_from_slice(bytes);
+        self.length += bytes.len();
+        self
+    }
+}
+
 /// Bytes that live on the stack until they outgrow it.
 #[derive(Clone)]
 pub(super) struct StackBuf {
@@ -225,7 +250,7 @@ impl fmt::Debug for StackBuf {
 }
 
 impl Put for StackBuf {
-    #[inline]
+    #[inline(always)]
     fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         let end = self.length + bytes.len();
         match self.inline.get_mut(self.length..end) {

@@ -1,6 +1,6 @@
 //! Changing, reading and losing flows.
 
-use super::bytes::{Put, Reader};
+use super::bytes::{Fixed, Put, Reader};
 use super::list::Entry;
 use super::{DecodeError, Instructions, Match, NO_BUFFER, PortNo, Version};
 
@@ -97,18 +97,24 @@ impl<'a> FlowMod<'a> {
 
     #[inline]
     pub(super) fn encode(&self, version: Version, out: &mut Vec<u8>) {
-        out.u64(self.cookie)
+        let mut fixed = Fixed::<40>::new();
+        fixed
+            .u64(self.cookie)
             .u64(self.cookie_mask)
             .u8(self.table)
             .u8(self.command.0);
-        out.u16(self.idle_timeout)
+        fixed
+            .u16(self.idle_timeout)
             .u16(self.hard_timeout)
             .u16(self.priority);
-        out.u32(self.buffer_id)
+        fixed
+            .u32(self.buffer_id)
             .u32(self.out_port.0)
             .u32(self.out_group);
-        out.u16(self.flags)
+        fixed
+            .u16(self.flags)
             .u16(importance_in(version, self.importance));
+        out.bytes(&fixed.bytes);
         self.fields.encode(out);
         out.bytes(self.instructions.as_bytes());
     }

@@ -150,8 +150,14 @@ impl InstructionsBuf {
         Self(StackBuf::new())
     }
 
-    pub fn instruction(mut self, instruction: Instruction<'_>) -> Self {
+    /// Unlike [`Self::instruction`], this never moves the buffer.
+    #[inline(always)]
+    pub fn push(&mut self, instruction: Instruction<'_>) {
         instruction.encode(&mut self.0);
+    }
+
+    pub fn instruction(mut self, instruction: Instruction<'_>) -> Self {
+        self.push(instruction);
         self
     }
 

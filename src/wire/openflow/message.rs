@@ -83,14 +83,22 @@ impl<'a> Message<'a> {
             }
             _ => {}
         }
-        let body = &bytes[Header::LENGTH..];
-        // This much is inlined into the caller, and the other types cost a call.
-        let message = if header.kind == MessageType::PACKET_IN && header.version.is_supported() {
-            Self::PacketIn(PacketIn::decode(&mut Reader::new("a PACKET_IN", body))?)
-        } else {
-            Self::decode_body(header, body)?
-        };
-        Ok((header, message))
+        Ok((header, Self::decode_body(header, &bytes[Header::LENGTH..])?))
+    }
+
+    /// A PACKET_IN alone, for a caller that would rather not move the whole of this type about.
+    #[inline(always)]
+    pub fn decode_packet_in(bytes: &'a [u8]) -> Option<PacketIn<'a>> {
+        let header = Header::decode(bytes).ok().filter(|it| {
+            it.kind == MessageType::PACKET_IN
+                && it.version.is_supported()
+                && usize::from(it.length) == bytes.len()
+        });
+        PacketIn::decode(&mut Reader::new(
+            "a PACKET_IN",
+            &bytes[header.map(|_| Header::LENGTH)?..],
+        ))
+        .ok()
     }
 
     fn decode_body(
@@ -115,6 +123,7 @@ impl<'a> Message<'a> {
             MessageType::GET_CONFIG_REQUEST => Self::GetConfigRequest,
             MessageType::GET_CONFIG_REPLY => Self::GetConfigReply(SwitchConfig::decode(reader)?),
             MessageType::SET_CONFIG => Self::SetConfig(SwitchConfig::decode(reader)?),
+            MessageType::PACKET_IN => Self::PacketIn(PacketIn::decode(reader)?),
             MessageType::PACKET_OUT => Self::PacketOut(PacketOut::decode(reader)?),
             MessageType::FLOW_MOD => Self::FlowMod(FlowMod::decode(reader)?),
             MessageType::FLOW_REMOVED => Self::FlowRemoved(FlowRemoved::decode(reader)?),

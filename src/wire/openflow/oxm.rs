@@ -107,7 +107,7 @@ impl<'a> Field<'a> {
         4 + self.value.len() + self.mask.map_or(0, <[u8]>::len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn encode(&self, out: &mut impl Put) {
         let length =
             u8::try_from(self.encoded_length() - 4).expect("a field holds at most 255 bytes");
@@ -188,7 +188,7 @@ impl<'a> Match<'a> {
         self.exact(FieldId::ETH_TYPE).map(u16::from_be_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         *reader = Reader::new("a match", reader.rest());
         match reader.tlv()? {
@@ -207,10 +207,10 @@ impl<'a> Match<'a> {
     #[inline]
     pub(super) fn encode(self, out: &mut Vec<u8>) {
         let length = 4 + self.0.len();
-        out.u16(MATCH_TYPE_OXM)
-            .length(length)
-            .bytes(self.0)
-            .pad(padding(length));
+        out.u16(MATCH_TYPE_OXM).length(length).bytes(self.0);
+        // A fixed length is copied without a call.
+        let end = out.len() + padding(length);
+        out.pad(8).truncate(end);
     }
 }
 
@@ -237,9 +237,15 @@ impl MatchBuf {
         Self(StackBuf::new())
     }
 
+    /// Unlike [`Self::field`], this never moves the buffer.
+    #[inline(always)]
+    pub fn push(&mut self, field: Field<'_>) {
+        field.encode(&mut self.0);
+    }
+
     #[inline]
     pub fn field(mut self, field: Field<'_>) -> Self {
-        field.encode(&mut self.0);
+        self.push(field);
         self
     }
 

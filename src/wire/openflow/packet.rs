@@ -1,6 +1,6 @@
 //! PACKET_IN and PACKET_OUT.
 
-use super::bytes::{Put, Reader};
+use super::bytes::{Fixed, Put, Reader};
 use super::{Actions, DecodeError, Header, Match, PortNo, Version};
 
 /// The buffer id of a packet that travels whole in its message.
@@ -61,7 +61,7 @@ impl<'a> PacketIn<'a> {
         usize::from(u16::MAX).saturating_sub(Header::LENGTH + 18 + fields.encoded_length())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         Ok(Self {
             buffer_id: reader.u32()?,
@@ -121,10 +121,11 @@ impl<'a> PacketOut<'a> {
     #[inline]
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         let actions = self.actions.as_bytes();
-        out.u32(self.buffer_id)
+        let mut fixed = Fixed::<16>::new();
+        fixed
+            .u32(self.buffer_id)
             .u32(self.in_port.0)
-            .length(actions.len())
-            .pad(6);
-        out.bytes(actions).bytes(self.data);
+            .length(actions.len());
+        out.bytes(&fixed.bytes).bytes(actions).bytes(self.data);
     }
 }
