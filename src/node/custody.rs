@@ -41,6 +41,8 @@ pub struct Custody {
     /// Since when no master has been able to reach the switch.
     pub orphaned: Option<Instant>,
     is_silent: bool,
+    /// The relayed controller will not have it, so this node is of no use to it.
+    pub is_refused: bool,
     pub last_silent: Option<Instant>,
     /// How often a controller outside the fleet has taken the switch.
     outside_takeovers: u32,
@@ -48,7 +50,7 @@ pub struct Custody {
 
 impl Custody {
     pub fn is_reached(&self) -> bool {
-        !self.is_silent
+        !self.is_silent && !self.is_refused
     }
 }
 

@@ -233,9 +233,7 @@ impl Node {
         if now > self.next_step + self.cluster.timing().echo_interval {
             self.cluster.excuse_stall(now);
             self.with_station(now, |it| it.excuse_stall(now));
-            self.relay
-                .iter_mut()
-                .for_each(|it| it.vigil.hear(now, true));
+            self.relay.iter_mut().for_each(|it| it.vigil.excuse(now));
             for (id, _) in self.switches.attached_ids() {
                 self.switches[id].session.liveness.hear(now);
             }

@@ -14,11 +14,13 @@ use crate::relay::{Fault, FromSwitch, Leg, Sentinel};
 use crate::switch::Inbox;
 use crate::wire::beacon::is_heartbeat;
 use crate::wire::frame::Ethernet;
-use crate::wire::openflow::{Header, Message, PacketIn, PortNo, Version, Versions};
+use crate::wire::openflow::{Dpid, Header, Message, PacketIn, PortNo, Version, Versions};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// A controller may turn away a switch that it does not know, for ever.
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// After so many legs in a row have ended early, a switch is left to other nodes.
+const REFUSALS: u32 = 2;
 const LARGEST_BACKLOG: usize = 32 << 20;
 
 /// The app of a node that leaves its switches to another controller.
@@ -222,7 +224,7 @@ impl Node {
     pub(super) fn receive_from_controller(&mut self, now: Instant, index: usize, bytes: &[u8]) {
         let relay = self.relay.as_mut().expect(RELAYS);
         let Line { inbox, end, .. } = &mut relay.lines[index];
-        relay.vigil.hear(now, matches!(end, End::Leg(..)));
+        relay.vigil.heard = now;
         let fed = match end {
             End::Sentinel(sentinel) => {
                 let is_first = sentinel.versions.is_none();
@@ -321,6 +323,7 @@ impl Node {
         }
         let offered = self.relay_mut().sentinel().and_then(|it| it.versions);
         for (id, dpid) in self.switches.attached_ids() {
+            self.review_refusal(now, id, dpid);
             let connection = &mut self.switches[id];
             let version = connection.session.version();
             match offered {
@@ -347,6 +350,16 @@ impl Node {
             }
         }
         self.review_controller(now);
+    }
+
+    fn review_refusal(&mut self, now: Instant, id: ConnectionId, dpid: Dpid) {
+        let (relay, connection) = (self.relay.as_mut().expect(RELAYS), &mut self.switches[id]);
+        let Redial { line, failures, .. } = connection.relayed;
+        let is_refused =
+            failures >= REFUSALS && line.is_none_or(|it| relay.leg(it).is_setting_up());
+        if !std::mem::replace(&mut connection.custody.is_refused, is_refused) && is_refused {
+            self.warn(now, format_args!("the controller keeps closing the connection of switch {dpid}; does its configuration have that dpid?"));
+        }
     }
 
     /// Whether the relay has yet to reach the controller for some switch, for the first time.

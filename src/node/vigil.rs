@@ -29,9 +29,11 @@ pub enum ControllerState {
 #[derive(Debug)]
 pub struct Vigil {
     pub state: ControllerState,
-    /// When the controller last said anything, and last said it about a switch.
-    heard: Instant,
-    heard_on_leg: Instant,
+    /// When the controller last said anything, and when this node last could not have heard it.
+    pub heard: Instant,
+    excused: Instant,
+    /// Whether it has been seen to write to a switch on meeting it.
+    writes_at_once: bool,
     capacity: Option<f64>,
     /// When the present sample began, the PACKET_INs read by then, and whether there has been work waiting ever since.
     sample: (Instant, u64, bool),
@@ -44,24 +46,26 @@ impl Vigil {
         Self {
             state: ControllerState::Starting,
             heard: now,
-            heard_on_leg: now,
+            excused: now,
+            writes_at_once: false,
             capacity: None,
             sample: (now, 0, false),
             searched: None,
         }
     }
 
-    pub fn hear(&mut self, now: Instant, is_on_leg: bool) {
-        self.heard = now;
-        if is_on_leg {
-            self.heard_on_leg = now;
-        }
+    pub fn excuse(&mut self, now: Instant) {
+        (self.heard, self.excused) = (now, now);
     }
 }
 
 impl Relay {
     /// Its app may be stuck while its framework still answers echoes. Then PACKET_INs go unread.
     fn is_frozen(&self, now: Instant) -> bool {
+        let progress = self
+            .legs()
+            .map(|it| it.window.progress)
+            .fold(self.vigil.excused, Instant::max);
         let is_overdue = |since: Option<Instant>, heard: Instant| {
             since.is_some_and(|it| now >= it.max(heard) + FROZEN)
         };
@@ -70,7 +74,7 @@ impl Relay {
             self.vigil.heard,
         ) || self
             .legs()
-            .any(|it| is_overdue(it.window.waiting_since, self.vigil.heard_on_leg))
+            .any(|it| is_overdue(it.window.waiting_since, progress))
     }
 
     /// C(v) is what it reads while it has work waiting. Until then, its speed at echoes stands in.
@@ -111,10 +115,21 @@ impl Node {
         };
         if is_any_paused {
             // It is this node that is not listening.
-            relay.vigil.hear(now, true);
+            relay.vigil.excuse(now);
         }
+        // A stuck app's framework may still finish a handshake.
+        let has_written = relay
+            .legs()
+            .any(|it| it.has_written() && !it.is_setting_up());
+        let is_writing = relay
+            .legs()
+            .any(|it| it.has_written() && it.is_setting_up());
+        relay.vigil.writes_at_once |= is_writing;
+        let is_responsive =
+            has_written || !relay.vigil.writes_at_once || relay.legs().next().is_none();
         let is_ready = || {
-            relay.sentinel().is_some_and(|it| it.speed.is_some())
+            is_responsive
+                && relay.sentinel().is_some_and(|it| it.speed.is_some())
                 && !has_legs_to_dial
                 && !relay.legs().any(|it| it.is_setting_up())
         };

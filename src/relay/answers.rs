@@ -44,16 +44,15 @@ impl Answers {
         });
     }
 
-    pub fn note_packet_out(&mut self, frame: &[u8]) {
+    /// True if it answers a PACKET_IN.
+    pub fn note_packet_out(&mut self, frame: &[u8]) -> bool {
         let addresses = addresses(frame);
-        if let Some(index) = self
+        let index = self
             .0
             .iter()
             .take(SEARCH)
-            .position(|it| it.addresses == addresses)
-        {
-            self.0.drain(..=index);
-        }
+            .position(|it| it.addresses == addresses);
+        index.inspect(|&it| drop(self.0.drain(..=it))).is_some()
     }
 
     /// Yields the time since the PACKET_IN that this is the first flow for.

@@ -1,6 +1,7 @@
 //! What a controller has written to a switch that it may not change yet.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use crate::wire::openflow::{
     ALL_TABLES, ANY_GROUP, ErrorCode, FlowCommand, FlowMod, Header, Match, Message, MessageType,
@@ -56,10 +57,10 @@ pub struct Stock {
 
 #[derive(Debug, Default)]
 pub struct Intent {
-    /// Whole FLOW_MODs, since the last that deleted everything.
-    pub flows: Vec<Vec<u8>>,
+    /// Whole FLOW_MODs and their times, since the last that deleted everything.
+    flows: Vec<(Vec<u8>, Instant)>,
     pub has_deletions: bool,
-    /// Whether a table has been emptied, and no flow added since.
+    /// Whether the first table has been emptied, and no flow added since.
     pub is_blank: bool,
     /// As in [`SHELVES`].
     pub stocks: [Stock; 2],
@@ -71,10 +72,62 @@ pub struct Intent {
 }
 
 impl Intent {
-    pub fn note(&mut self, bytes: &[u8], message: &Message) {
+    pub fn is_empty(&self) -> bool {
+        self.written == 0
+    }
+
+    /// As they would be by now had the switch been given them, so without those whose time is up.
+    pub fn take_flows(&mut self, now: Instant) -> Vec<Vec<u8>> {
+        let aged = |(bytes, at): (Vec<u8>, Instant)| match Message::decode(&bytes) {
+            Ok((
+                header,
+                Message::FlowMod(
+                    flow @ FlowMod {
+                        command: FlowCommand::ADD,
+                        hard_timeout: 1..,
+                        ..
+                    },
+                ),
+            )) => {
+                let left = u64::from(flow.hard_timeout)
+                    .checked_sub((now - at).as_secs())
+                    .filter(|&it| it > 0)?;
+                Message::FlowMod(FlowMod {
+                    hard_timeout: left as u16,
+                    ..flow
+                })
+                .to_vec(header.version, header.xid)
+                .ok()
+            }
+            _ => Some(bytes),
+        };
+        self.flows.drain(..).filter_map(aged).collect()
+    }
+
+    /// A switch removes the flows that use a group or a meter along with it.
+    fn drop_users(&mut self, shelf: Shelf, id: u32) {
+        let uses = |flow: FlowMod| {
+            let meter = flow
+                .instructions
+                .meter()
+                .filter(|_| shelf.kind == MessageType::METER_MOD);
+            let groups = flow
+                .instructions
+                .groups()
+                .filter(|_| shelf.kind == MessageType::GROUP_MOD);
+            groups.chain(meter).any(|it| it == id || id == shelf.all)
+        };
+        self.flows.retain(|(bytes, _)| !matches!(Message::decode(bytes), Ok((_, Message::FlowMod(flow))) if uses(flow)));
+    }
+
+    pub fn note(&mut self, now: Instant, bytes: &[u8], message: &Message) {
         let shelf = SHELVES.iter().position(|it| it.kind.0 == bytes[1]);
-        match (message, shelf.zip(command_and_id(&bytes[Header::LENGTH..]))) {
-            (Message::FlowMod(flow), _) => self.note_flow(bytes, flow),
+        let change = shelf.zip(command_and_id(&bytes[Header::LENGTH..]));
+        if let Some((shelf, (DELETE, id))) = change {
+            self.drop_users(SHELVES[shelf], id);
+        }
+        match (message, change) {
+            (Message::FlowMod(flow), _) => self.note_flow(now, bytes, flow),
             (_, Some((shelf, (DELETE, id)))) if id == SHELVES[shelf].all => {
                 self.stocks[shelf] = Stock {
                     is_complete: true,
@@ -97,20 +150,21 @@ impl Intent {
         (self.bytes, self.written) = (self.bytes + bytes.len(), self.written + 1);
     }
 
-    fn note_flow(&mut self, bytes: &[u8], flow: &FlowMod) {
+    fn note_flow(&mut self, now: Instant, bytes: &[u8], flow: &FlowMod) {
         let is_unfiltered =
             (flow.fields, flow.out_port, flow.out_group) == (Match::ANY, PortNo::ANY, ANY_GROUP);
         match flow.command {
             FlowCommand::DELETE if is_unfiltered => {
-                (self.has_deletions, self.is_blank) = (true, true);
+                self.has_deletions = true;
+                self.is_blank |= matches!(flow.table, 0 | ALL_TABLES);
                 if flow.table == ALL_TABLES && flow.cookie_mask == 0 {
-                    self.bytes -= self.flows.drain(..).map(|it| it.len()).sum::<usize>();
+                    self.bytes -= self.flows.drain(..).map(|(it, _)| it.len()).sum::<usize>();
                 }
             }
             FlowCommand::DELETE | FlowCommand::DELETE_STRICT => self.has_deletions = true,
             FlowCommand::ADD => self.is_blank = false,
             _ => {}
         }
-        self.flows.push(bytes.to_vec());
+        self.flows.push((bytes.to_vec(), now));
     }
 }

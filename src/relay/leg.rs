@@ -11,9 +11,9 @@ use super::xids::Xids;
 use super::{Fault, append, set_xid};
 use crate::switch::Session;
 use crate::wire::openflow::{
-    AsyncConfig, AsyncKind, BundleCommand, BundleControl, ErrorCode, ErrorMessage, Generation,
-    Header, Hello, Message, MessageType, PacketIn, PacketInReason, Role, RoleMessage, SwitchConfig,
-    Version, Versions,
+    AsyncConfig, AsyncKind, BundleAdd, BundleCommand, BundleControl, ErrorCode, ErrorMessage,
+    Generation, Header, Hello, Message, MessageType, PacketIn, PacketInReason, Role, RoleMessage,
+    SwitchConfig, Version, Versions,
 };
 
 /// A controller has set a switch up once it has been quiet this long, and has not left it blank.
@@ -40,7 +40,7 @@ enum Phase {
 #[derive(Debug, Default)]
 struct Waiting {
     intent: Intent,
-    /// The messages of the controller's open bundles, and the size of all that it has bundled.
+    /// The BUNDLE_ADDs of the controller's open bundles, and the size of all that it has bundled.
     bundles: BTreeMap<u32, Vec<Vec<u8>>>,
     bundled_bytes: usize,
     /// When the controller began to set the switch up, until it has.
@@ -115,6 +115,10 @@ impl Leg {
         matches!(&self.phase, Phase::Waiting(it) if it.setting_up.is_some())
     }
 
+    pub fn has_written(&self) -> bool {
+        !matches!(&self.phase, Phase::Waiting(it) if it.intent.is_empty())
+    }
+
     /// Whether the controller had better meet the switch anew. One that has served it, and no longer
     /// does, believes in flows that the next master's will remove.
     pub fn is_outdated(&self, switch: &Session) -> bool {
@@ -137,8 +141,10 @@ impl Leg {
         let Phase::Waiting(waiting) = &mut self.phase else {
             return;
         };
-        let is_quiet =
-            self.has_features && now >= self.last_busy + QUIET && !waiting.intent.is_blank;
+        let is_quiet = self.has_features
+            && now >= self.last_busy + QUIET
+            && !waiting.intent.is_blank
+            && waiting.bundles.is_empty();
         if waiting
             .setting_up
             .take_if(|since| is_quiet || now >= *since + LONGEST_SET_UP)
@@ -146,13 +152,11 @@ impl Leg {
         {
             waiting.first_size = Some(waiting.intent.bytes + waiting.bundled_bytes);
         }
-        if self.has_features
-            && waiting.setting_up.is_none()
-            && waiting.bundles.is_empty()
-            && switch.roles().is_master()
-        {
-            let takeover = Takeover::begin(std::mem::take(&mut waiting.intent), switch);
-            self.phase = Phase::TakingOver(Box::new(takeover), VecDeque::new(), 0);
+        if self.has_features && waiting.setting_up.is_none() && switch.roles().is_master() {
+            let takeover = Takeover::begin(now, std::mem::take(&mut waiting.intent), switch);
+            // The first of a bundle's messages opens it on the switch.
+            let unfinished = std::mem::take(&mut waiting.bundles).into_values().flatten();
+            self.phase = Phase::TakingOver(Box::new(takeover), unfinished.collect(), 0);
         }
     }
 
@@ -283,12 +287,7 @@ impl Leg {
         switch: &mut Session,
     ) -> Result<(), Fault> {
         let header = Header::decode(bytes)?;
-        // What the codec cannot read is the switch's to judge.
-        let unread = Message::Other {
-            kind: header.kind,
-            body: &bytes[Header::LENGTH..],
-        };
-        let message = Message::decode(bytes).map_or(unread, |(_, it)| it);
+        let message = read(bytes);
         match (message, &mut self.phase) {
             (Message::Hello(_) | Message::Error(_), _) => {}
             (Message::EchoRequest(data), _) => append(
@@ -406,8 +405,15 @@ impl Leg {
         let (start, xid) = (switch.outbox.len(), switch.pass_on(bytes));
         self.xids.note(now, xid, header.xid);
         match message {
-            Message::FlowMod(flow) => self.set_ups.extend(self.answers.note_flow(now, &flow)),
-            Message::PacketOut(packet) => self.answers.note_packet_out(packet.data),
+            Message::FlowMod(flow) => {
+                if let Some(time) = self.answers.note_flow(now, &flow) {
+                    self.set_ups.push(time);
+                    self.window.progress = now;
+                }
+            }
+            Message::PacketOut(packet) if self.answers.note_packet_out(packet.data) => {
+                self.window.progress = now
+            }
             Message::BundleAdd(_) => {
                 // In 1.3 the experimenter's id and type come first.
                 let extension = if self.version == Version::V1_3 { 8 } else { 0 };
@@ -442,7 +448,22 @@ fn is_read(message: &Message, kind: MessageType) -> bool {
     }
 }
 
+/// What the codec cannot read is the switch's to judge.
+fn read(bytes: &[u8]) -> Message<'_> {
+    let unread = Message::Other {
+        kind: MessageType(bytes[1]),
+        body: &bytes[Header::LENGTH..],
+    };
+    Message::decode(bytes).map_or(unread, |(_, it)| it)
+}
+
 impl Waiting {
+    fn keep(&mut self, now: Instant, bytes: &[u8]) {
+        self.intent.note(now, bytes, &read(bytes));
+        if self.intent.is_blank {
+            self.setting_up.get_or_insert(now);
+        }
+    }
     /// Keeps a write for the takeover, and yields the reply that it is due.
     fn note<'a>(
         &mut self,
@@ -457,7 +478,7 @@ impl Waiting {
                 self.bundles
                     .entry(add.bundle)
                     .or_default()
-                    .push(add.message.to_vec());
+                    .push(bytes.to_vec());
                 self.bundled_bytes += bytes.len();
             }
             Message::BundleControl(BundleControl {
@@ -473,17 +494,10 @@ impl Waiting {
                     (_, None) => return refusal(ErrorCode::BAD_BUNDLE_ID),
                     (BundleCommand::COMMIT_REQUEST, Some(messages)) => {
                         for bytes in &messages {
-                            // A bundle can hold nothing but plain changes.
-                            if let (
-                                _,
-                                change @ (Message::FlowMod(_)
-                                | Message::Other {
-                                    kind: MessageType::GROUP_MOD | MessageType::PORT_MOD,
-                                    ..
-                                }),
-                            ) = Message::decode(bytes)?
+                            if let Message::BundleAdd(BundleAdd { message, .. }) = read(bytes)
+                                && !matches!(read(message), Message::PacketOut(_))
                             {
-                                self.note(now, bytes, change)?;
+                                self.keep(now, message);
                             }
                         }
                     }
@@ -497,12 +511,7 @@ impl Waiting {
                     properties: &[],
                 })));
             }
-            _ => {
-                self.intent.note(bytes, &message);
-                if self.intent.is_blank {
-                    self.setting_up.get_or_insert(now);
-                }
-            }
+            _ => self.keep(now, bytes),
         }
         match self.intent.bytes + self.bundled_bytes > LARGEST_INTENT {
             true => Err(Fault::TooMuch),

@@ -5,6 +5,8 @@
 
 use std::collections::BTreeSet;
 
+use std::time::Instant;
+
 use tracing::warn;
 
 use super::intent::{ADD, DELETE, Intent, MODIFY, SHELVES};
@@ -33,27 +35,31 @@ enum Sent {
     Listing(usize),
     /// A barrier, after which nothing more can come.
     End,
-    Other,
+    /// One whose error has been told already.
+    Moot,
 }
 
 #[derive(Debug)]
 pub struct Takeover {
     intent: Intent,
+    flows: Vec<Vec<u8>>,
     /// What each xid from `first_xid` on was for. The node's own messages leave no gap, since a round is sent at once.
     first_xid: u32,
     sent: Vec<Sent>,
     refused: BTreeSet<usize>,
     commits: u32,
-    has_bundles: bool,
+    uses_bundle: bool,
     must_resend: bool,
     pub is_done: bool,
 }
 
 impl Takeover {
-    pub fn begin(mut intent: Intent, switch: &mut Session) -> Self {
+    pub fn begin(now: Instant, mut intent: Intent, switch: &mut Session) -> Self {
         let settings = std::mem::take(&mut intent.settings);
         let mut this = Self {
-            has_bundles: intent.has_deletions,
+            // Additions alone leave no gap.
+            uses_bundle: intent.has_deletions,
+            flows: intent.take_flows(now),
             intent,
             first_xid: switch.next_xid(),
             sent: Vec::new(),
@@ -72,7 +78,7 @@ impl Takeover {
                 // There is no command that does whichever of the two is needed.
                 for (command, sent) in [
                     (ADD, Sent::Addition(shelf.exists, original.clone())),
-                    (MODIFY, Sent::Other),
+                    (MODIFY, Sent::Theirs(original.clone())),
                 ] {
                     let mut bytes = original.clone();
                     bytes[Header::LENGTH..][..2].copy_from_slice(&command.to_be_bytes());
@@ -111,14 +117,14 @@ impl Takeover {
                 properties: &[],
             })
         };
-        let flows = std::mem::take(&mut self.intent.flows);
-        if self.has_bundles {
+        let flows = std::mem::take(&mut self.flows);
+        if self.uses_bundle {
             self.send_own(switch, control(BundleCommand::OPEN_REQUEST), Sent::Open);
         }
         for (index, bytes) in flows.iter().enumerate() {
             if self.refused.contains(&index) {
                 continue;
-            } else if self.has_bundles {
+            } else if self.uses_bundle {
                 let mut message = bytes.clone();
                 set_xid(&mut message, switch.next_xid());
                 let add = BundleAdd {
@@ -132,10 +138,10 @@ impl Takeover {
                 self.send(switch, bytes, Sent::Flow(index));
             }
         }
-        if self.has_bundles {
+        if self.uses_bundle {
             self.send_own(switch, control(BundleCommand::COMMIT_REQUEST), Sent::Commit);
         }
-        self.intent.flows = flows;
+        self.flows = flows;
         self.send_own(switch, Message::BarrierRequest, Sent::End);
     }
 
@@ -150,29 +156,29 @@ impl Takeover {
         reply: &Message,
         switch: &mut Session,
     ) -> Option<(ErrorCode, Vec<u8>)> {
-        match (
-            self.sent[xid.wrapping_sub(self.first_xid) as usize].clone(),
-            *reply,
-        ) {
+        let index = xid.wrapping_sub(self.first_xid) as usize;
+        match (self.sent[index].clone(), *reply) {
             (Sent::Addition(exists, _), Message::Error(error)) if error.code == exists => {}
-            (Sent::Theirs(bytes) | Sent::Addition(_, bytes), Message::Error(error)) => {
+            (Sent::Addition(_, bytes), Message::Error(error)) => {
+                self.sent[index + 1] = Sent::Moot;
                 return Some((error.code, bytes));
             }
+            (Sent::Theirs(bytes), Message::Error(error)) => return Some((error.code, bytes)),
             (Sent::Open, Message::Error(error)) => {
                 warn!(
                     "a switch has no bundles ({}), so its table is empty for a moment",
                     error.code
                 );
-                (self.has_bundles, self.must_resend) = (false, true);
+                (self.uses_bundle, self.must_resend) = (false, true);
             }
             (Sent::Flow(index), Message::Error(error))
                 if !self.must_resend && self.refused.insert(index) =>
             {
-                return Some((error.code, self.intent.flows[index].clone()));
+                return Some((error.code, self.flows[index].clone()));
             }
             (Sent::Commit, Message::Error(_)) => {
                 (self.commits, self.must_resend) = (self.commits + 1, true);
-                self.has_bundles &= self.commits < MOST_COMMITS;
+                self.uses_bundle &= self.commits < MOST_COMMITS;
             }
             (Sent::Listing(index), Message::Other { body, .. }) => self.intent.stocks[index]
                 .unwanted

@@ -15,6 +15,8 @@ pub struct Window {
     /// How many had been sent at the last echo, and when that was.
     marked: (u64, Instant),
     pub read: u64,
+    /// When it last showed that it is getting through them.
+    pub progress: Instant,
     /// When the oldest echo that has no reply was sent, or the last reply came.
     pub waiting_since: Option<Instant>,
 }
@@ -25,6 +27,7 @@ impl Window {
             sent: 0,
             marked: (0, now),
             read: 0,
+            progress: now,
             waiting_since: None,
         }
     }
@@ -62,6 +65,7 @@ impl Window {
             .try_into()
             .map_or(self.read + ECHO_SPACING, u64::from_be_bytes);
         self.read = count.clamp(self.read, self.marked.0);
+        self.progress = now;
         self.waiting_since = (self.read < self.marked.0).then_some(now);
     }
 }

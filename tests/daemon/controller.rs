@@ -48,8 +48,8 @@ impl Controller {
         self.switches.recv_timeout(PATIENCE).unwrap()
     }
 
-    pub fn has_another_switch(&self) -> bool {
-        self.switches.try_recv().is_ok()
+    pub fn try_next_switch(&self) -> Option<Line> {
+        self.switches.try_recv().ok()
     }
 }
 
@@ -88,11 +88,12 @@ fn serve(mut stream: TcpStream, version: Version, found: &Sender<Line>, gate: &M
 
 impl Line {
     pub fn send(&self, xid: u32, message: Message) {
-        self.stream
+        // The relay may have closed it, which what the test then hears will show.
+        let _ = self
+            .stream
             .lock()
             .unwrap()
-            .write_all(&message.to_vec(self.version, xid).unwrap())
-            .unwrap();
+            .write_all(&message.to_vec(self.version, xid).unwrap());
     }
 
     /// `None` once the relay has closed it.
@@ -117,10 +118,6 @@ impl Line {
     }
 
     pub fn hang_up(&self) {
-        self.stream
-            .lock()
-            .unwrap()
-            .shutdown(Shutdown::Both)
-            .unwrap();
+        let _ = self.stream.lock().unwrap().shutdown(Shutdown::Both);
     }
 }

@@ -72,8 +72,7 @@ fn a_node_passes_it_on_open_vswitch() {
             let switch = status.switches.get(index);
             switch.is_some_and(|it| it.role == "master")
         });
-        let taken = status.switches[index].generation.as_ref().unwrap();
-        let taken = Generation(taken.parse().unwrap());
+        let taken = status.switches[index].generation.unwrap();
         assert!(left.precedes(taken), "{taken} after {left}");
     }
 }

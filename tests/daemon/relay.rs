@@ -106,7 +106,7 @@ fn a_takeover_brings_the_followers_flows_in_one_step() {
         let is_bare =
             |it: &Seen| matches!(it, Seen::Message { bytes, .. } if bytes[1] == Kind::FLOW_MOD.0);
         assert!(!stage.switches.seen()[seen..].iter().any(is_bare));
-        assert!(!stage.controllers[1].has_another_switch());
+        assert!(stage.controllers[1].try_next_switch().is_none());
     }
 }
 
@@ -263,4 +263,87 @@ fn a_node_whose_controller_is_down_is_not_made_master() {
         refusal.to_string(),
         "node 1's relayed controller is not ready"
     );
+}
+
+#[test]
+fn a_controller_that_talks_but_reads_no_packets_is_replaced() {
+    let stage = Stage::start(Version::V1_4);
+    stage.ask_for_all();
+    let _stuck = stage.controllers[0].reading.lock().unwrap();
+    (0..500).for_each(|tag| stage.switches.send(A, &unicast(A, B, tag)));
+    wait_for("a handover", || {
+        stage.lines[0].send(1, Message::DescRequest);
+        (stage.switches.driver.master(FIRST) == Some(stage.folder.openflow(2))).then_some(())
+    });
+}
+
+#[test]
+fn a_switch_that_the_masters_controller_turns_away_goes_to_another_node() {
+    let stage = Stage::start(Version::V1_3);
+    stage.ask_for_all();
+    add(&stage.lines[1], 9, Match::ANY, PortNo(2));
+    stage.lines[0].hang_up();
+    wait_for("the other controller's flow", || {
+        stage.controllers[0]
+            .try_next_switch()
+            .inspect(Line::hang_up);
+        stage.flows().contains(&9).then_some(())
+    });
+    assert!(
+        stage.nodes[0]
+            .log()
+            .contains("does its configuration have that dpid?")
+    );
+}
+
+#[test]
+fn what_a_followers_controller_left_half_done_does_not_hold_up_a_takeover() {
+    let mut stage = Stage::start(Version::V1_4);
+    stage.ask_for_all();
+    let line = &stage.lines[1];
+    let flow = |priority, hard_timeout| {
+        Message::FlowMod(FlowMod {
+            priority,
+            hard_timeout,
+            ..FlowMod::add(Match::ANY, Instructions::NONE)
+        })
+    };
+    // The master's own copy of the short-lived flow shows when that has expired.
+    stage
+        .lines
+        .iter()
+        .rev()
+        .for_each(|it| it.send(1, flow(1, 2)));
+    line.send(2, flow(2, 0));
+    line.send(
+        3,
+        Message::FlowMod(FlowMod {
+            table: 1,
+            ..FlowMod::delete(Match::ANY)
+        }),
+    );
+    let message = &flow(4, 0).to_vec(Version::V1_4, 4).unwrap();
+    line.send(
+        4,
+        Message::BundleAdd(BundleAdd {
+            bundle: 1,
+            flags: 0,
+            message,
+            properties: &[],
+        }),
+    );
+    stage.wait_for_flows(&[0, 1]);
+    stage.wait_for_flows(&[0]);
+
+    stage.nodes.remove(0);
+    wait_for("the takeover", || stage.flows().contains(&2).then_some(()));
+    assert_eq!(stage.flows(), [0, 2]);
+    let commit = BundleControl {
+        bundle: 1,
+        command: BundleCommand::COMMIT_REQUEST,
+        flags: 0,
+        properties: &[],
+    };
+    line.send(5, Message::BundleControl(commit));
+    stage.wait_for_flows(&[0, 2, 4]);
 }

@@ -123,7 +123,10 @@ impl<'a> Message<'a> {
             MessageType::GET_CONFIG_REQUEST => Self::GetConfigRequest,
             MessageType::GET_CONFIG_REPLY => Self::GetConfigReply(SwitchConfig::decode(reader)?),
             MessageType::SET_CONFIG => Self::SetConfig(SwitchConfig::decode(reader)?),
-            MessageType::PACKET_IN => Self::PacketIn(PacketIn::decode(reader)?),
+            MessageType::PACKET_IN => Self::PacketIn(PacketIn::decode(&mut Reader::new(
+                "a PACKET_IN",
+                reader.rest(),
+            ))?),
             MessageType::PACKET_OUT => Self::PacketOut(PacketOut::decode(reader)?),
             MessageType::FLOW_MOD => Self::FlowMod(FlowMod::decode(reader)?),
             MessageType::FLOW_REMOVED => Self::FlowRemoved(FlowRemoved::decode(reader)?),
