@@ -1,10 +1,10 @@
-"""Topologies with loops, for `mn --custom mininet/topologies.py --topo ring,7`.
+"""Topologies for `mn --custom mininet/topologies.py --topo ring,7`.
 
 Switch sN has dpid N, as in a fleet from `greylag init`, and host hN on its port 1.
 """
 
 from collections.abc import Iterable
-from itertools import combinations
+from itertools import combinations, pairwise
 
 from mininet.topo import Topo
 
@@ -39,6 +39,13 @@ def mesh(size: int = 4) -> Topo:
     return from_links(size, combinations(range(1, size + 1), 2))
 
 
+def line(size: int = 3) -> Topo:
+    """The only one with no loop, so the only one for a controller that floods."""
+    if size < 2:
+        raise ValueError("a line needs at least 2 switches")
+    return from_links(size, pairwise(range(1, size + 1)))
+
+
 def from_links(size: int, links: Iterable[tuple[int, int]]) -> Topo:
     topology = Topo()
     for n in range(1, size + 1):
@@ -48,4 +55,4 @@ def from_links(size: int, links: Iterable[tuple[int, int]]) -> Topo:
     return topology
 
 
-topos = {"ring": ring, "torus": torus, "mesh": mesh}
+topos = {"ring": ring, "torus": torus, "mesh": mesh, "line": line}

@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import shlex
 import sys
 from dataclasses import asdict
 from itertools import cycle, islice
+from pathlib import Path
 
 from lab import binary, launch, namespaces, ovs, report
-from lab.node import Fault
+from lab.node import PLAIN_FAULTS, RELAY_FAULTS, Fault
 from lab.system import PATIENCE, LabError
 
 
@@ -35,6 +37,11 @@ def parse() -> argparse.Namespace:
         default="all",
         help="a switch lists every node (default), or lists its own and is dialled by the master",
     )
+    add(
+        "--relay",
+        metavar="COMMAND",
+        help="relay to a copy of this controller on each node, with {port} and {node} filled in",
+    )
     add("--election", metavar="NAME", help="default: greylag's own default")
     add("--window", type=float, default=1, metavar="SECONDS", help="of each gap (default 1)")
     launch.add_common_options(parser)
@@ -45,13 +52,30 @@ def parse() -> argparse.Namespace:
         parser.error("--rounds must be at least 1")
     if not 0.1 <= options.window <= 10:
         parser.error("--window must be from 0.1 to 10 seconds")
+    if options.relay is not None:
+        check_relay(parser, options.relay)
+    if options.fault not in ("all", *possible_faults(options)):
+        parser.error(f"{options.fault} {'is not for' if options.relay else 'needs'} --relay")
     if options.to_last_node and options.fault != "all" and not Fault(options.fault).removes_node:
         parser.error(f"{options.fault} removes no node, so it cannot go on to the last node")
     return options
 
 
+def check_relay(parser: argparse.ArgumentParser, command: str) -> None:
+    try:
+        shlex.split(command)
+    except ValueError as error:
+        parser.error(f"--relay: {error}")
+    if "{port}" not in command:
+        parser.error("--relay must have {port}, where the controller is to listen")
+
+
+def possible_faults(options: argparse.Namespace) -> list[Fault]:
+    return RELAY_FAULTS if options.relay else PLAIN_FAULTS
+
+
 def schedule(options: argparse.Namespace) -> list[Fault]:
-    faults = list(Fault) if options.fault == "all" else [Fault(options.fault)]
+    faults = possible_faults(options) if options.fault == "all" else [Fault(options.fault)]
     if options.to_last_node:
         removing = [fault for fault in faults if fault.removes_node]
         return list(islice(cycle(removing), options.nodes - 1))
@@ -60,27 +84,32 @@ def schedule(options: argparse.Namespace) -> list[Fault]:
 
 def enter_sandbox(options: argparse.Namespace) -> int:
     seconds = (len(schedule(options)) + 2) * (2 * PATIENCE + 4 * options.window)
-    return launch.again_in_sandbox(options, seconds)
+    return launch.again_in_sandbox(options, seconds, Path.cwd())
 
 
 def drill(options: argparse.Namespace) -> int:
     # These need Mininet, which --help and the advice to install it must do without.
     from lab.drill import Drill
     from lab.fleet import Fleet
-    from topologies import ring
+    from lab.relay_drill import RelayDrill
+    from topologies import line, ring
 
     logs = options.logs or namespaces.SCRATCH
     rounds: list[report.Round] = []
     failure = None
     try:
         program = binary.find(options.binary)
-        fleet = Fleet(ring(options.nodes), program, options.attach, options.election, logs)
-        exercise = Drill(fleet, options.window)
+        shape, kind = (line, RelayDrill) if options.relay else (ring, Drill)
+        topology = shape(options.nodes)
+        fleet = Fleet(
+            topology, program, options.attach, options.election, logs, relay=options.relay
+        )
+        exercise = kind(fleet, options.window)
         if not options.json:
             print(
                 f"{options.nodes} switches with {len(fleet.links)} links, {ovs.datapath()} "
                 f"datapath, attached to {options.attach}. "
-                f"A new flow each millisecond across {len(exercise.path)} switches.\n"
+                f"A new flow every {1e3 * kind.INTERVAL:g} ms across {len(exercise.path)} switches.\n"
             )
             print(report.HEADING, flush=True)
         for fault in schedule(options):

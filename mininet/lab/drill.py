@@ -10,7 +10,6 @@ from lab.node import Fault, Node
 from lab.report import TIMELINE, Round
 from lab.system import LabError, require, wait_for
 
-INTERVAL = 0.001
 FOREIGN_MATCH = "dl_src=02:f0:00:00:00:01"
 
 # Seconds. A cut between peers must outlast their slow hellos, not only the echoes.
@@ -18,19 +17,20 @@ PEER_CUT_DURATION = 4.0
 
 
 class Drill:
+    INTERVAL = 0.001
+
     def __init__(self, fleet: Fleet, window: float) -> None:
         self._fleet = fleet
         self._window = window
         self.path = longest_shortest_path(fleet.links)
         ends = self._host_on(self.path[0]), self._host_on(self.path[-1])
-        self._traffic = traffic.Traffic([ends], INTERVAL)
+        self._traffic = traffic.Traffic([ends], self.INTERVAL)
         (self._pair,) = self._traffic.pairs
-        for switch in fleet.switches:
-            ovs.ofctl("add-flow", switch, f"cookie=0xf0,{FOREIGN_MATCH},actions=drop")
+        self._add_foreign_flows()
 
     def round(self, fault: Fault, *, restore: bool) -> Round:
         master = self._fleet.settle()
-        result = Round(fault, master.id)
+        result = Round(fault, master.id, relayed=master.controller is not None)
         flows = self._prepare()
         with self._traffic.flowing():
             try:
@@ -52,16 +52,23 @@ class Drill:
             result.broken.append(f"{len(cleared)} flows were cleared, such as {cleared[0]}")
         return result
 
+    def _add_foreign_flows(self) -> None:
+        for switch in self._fleet.switches:
+            ovs.ofctl("add-flow", switch, f"cookie=0xf0,{FOREIGN_MATCH},actions=drop")
+
     def _prepare(self) -> list[ovs.FlowSnapshot]:
         """Makes each round start alike, and returns the flows that must outlive it."""
         for switch in self._fleet.switches:
             ovs.ofctl("del-flows", switch, traffic.NEW_FLOWS_MATCH)
+        return self._teach()
+
+    def _teach(self) -> list[ovs.FlowSnapshot]:
         wait_for("every node to know the hosts", self._announce_hosts)
         running = wait_for("the running flow to be installed", self._install_running_flow)
         return running + [ovs.FlowSnapshot(name, FOREIGN_MATCH) for name in self._fleet.switches]
 
     def _announce_hosts(self) -> None:
-        self._pair.announce(INTERVAL)
+        self._pair.announce(self.INTERVAL)
         expected = 2 * self._pair.addresses_per_host
         for node in self._fleet.healthy:
             hosts = node.status()["hosts"]

@@ -23,6 +23,7 @@ class Fleet:
     """It lasts as long as its sandbox, which holds one fleet.
 
     `tables` are further tables of its file. With `tls` among them, switches attach by TLS.
+    `relay` is the command of a controller that each node runs and relays to.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Fleet:
         logs: Path = namespaces.SCRATCH,
         capacity: int | None = None,
         tables: dict[str, Any] | None = None,
+        relay: str | None = None,
     ) -> None:
         if not namespaces.inside():
             raise LabError("a fleet must run inside mininet/sandbox")
@@ -54,7 +56,7 @@ class Fleet:
         server.tune_for_measuring()
 
         control.start()
-        self.nodes = [Node(n + 1, binary, FILE, logs) for n in range(len(self.switches))]
+        self.nodes = [Node(n + 1, binary, FILE, logs, relay) for n in range(len(self.switches))]
         self.tables["cluster"] = {"key_file": KEY_FILE.name, "token_file": TOKEN_FILE.name}
         if election:
             self.tables["cluster"]["election"] = election
@@ -67,6 +69,8 @@ class Fleet:
         self.write_file()
         for node in self.nodes:
             node.start()
+            if node.controller:
+                node.controller.start()
         for node in self.nodes:
             wait_for(f"node {node.id} to start", node.status)
         for node, name in zip(self.nodes, self.switches, strict=True):
@@ -87,6 +91,8 @@ class Fleet:
             entry["switch"] = self._dpid(switch)
         if switch and self.attach == "own":
             entry["dial"] = f"{self._scheme}:{control.SWITCH_ADDRESS}:{FIRST_DIAL_PORT + node.id}"
+        if node.controller:
+            entry["relay"] = node.controller.address
         return entry
 
     def targets(self, own: Node) -> list[str]:
@@ -118,6 +124,11 @@ class Fleet:
         return wait_for("one master that all follow", self._settled_master)
 
     def _settled_master(self) -> Node:
+        for node in self.healthy:
+            if node.controller:
+                node.controller.check_running()
+                state = node.status()["controller"]
+                require(state == "up", f"the controller of node {node.id} is {state}")
         master = self.owner(self.healthy)
         for node in self.healthy:
             status = node.status()
@@ -136,6 +147,7 @@ class Fleet:
             if node is master:
                 absent = {node.id for node in self.healthy} - set(status["members"])
                 require(not absent, f"nodes {sorted(absent)} are not members")
+            if node is master and not node.controller:
                 links = status["links"]
                 require(links == len(self.links), f"{links} of {len(self.links)} links are known")
         if self.healthy == self.nodes:

@@ -29,8 +29,13 @@ def exit_status(command: Callable[[], int]) -> int:
         return 130
 
 
-def again_in_sandbox(options: argparse.Namespace, seconds: float, **files: Path | None) -> int:
-    """Runs this command anew in a sandbox. `files` are the options that name one."""
+def again_in_sandbox(
+    options: argparse.Namespace, seconds: float, *folders: Path, **files: Path | None
+) -> int:
+    """Runs this command anew in a sandbox. `files` are the options that name one.
+
+    They and `folders` stay visible there.
+    """
     if reason := namespaces.obstacle():
         raise LabError(reason)
     if options.logs:
@@ -39,7 +44,7 @@ def again_in_sandbox(options: argparse.Namespace, seconds: float, **files: Path 
     keep = {option: path.resolve() for option, path in files.items() if path}
     command = [sys.executable, "-B", str(Path(sys.argv[0]).resolve()), *sys.argv[1:]]
     command += [f"--{option}={path}" for option, path in keep.items()]
-    return namespaces.run(command, seconds, keep.values())
+    return namespaces.run(command, seconds, [*keep.values(), *folders])
 
 
 def print_log_ends(logs: Path) -> None:

@@ -45,6 +45,9 @@ def run(command: list[str], seconds: float, keep: Iterable[Path] = ()) -> int:
     """Returns the command's exit status. `keep` stays visible even if it is under /tmp."""
     if reason := obstacle():
         raise LabError(reason)
+    # A program in a virtual environment needs the folder above its own too.
+    programs = [Path(folder) for folder in os.get_exec_path() if Path(folder).is_dir()]
+    keep = [*keep, *programs, *(folder.parent for folder in programs)]
     order = {
         "command": command,
         "seconds": seconds,

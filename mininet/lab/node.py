@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from lab import control, namespaces, netns
+from lab.controller import Controller
 from lab.daemon import Daemon
 from lab.system import PATIENCE, LabError
 
@@ -20,6 +21,8 @@ class Fault(StrEnum):
     ISOLATE = "isolate"
     CUT_PEERS = "cut-peers"
     CUT_SWITCHES = "cut-switches"
+    KILL_CONTROLLER = "kill-controller"
+    FREEZE_CONTROLLER = "freeze-controller"
 
     @property
     def removes_node(self) -> bool:
@@ -27,10 +30,19 @@ class Fault(StrEnum):
 
 
 SIGNALS = {Fault.STOP: signal.SIGTERM, Fault.KILL: signal.SIGKILL, Fault.FREEZE: signal.SIGSTOP}
+CONTROLLER_SIGNALS = {
+    Fault.KILL_CONTROLLER: signal.SIGKILL,
+    Fault.FREEZE_CONTROLLER: signal.SIGSTOP,
+}
+
+PLAIN_FAULTS = [fault for fault in Fault if fault not in CONTROLLER_SIGNALS]
+RELAY_FAULTS = [*SIGNALS, *CONTROLLER_SIGNALS]
 
 
 class Node(Daemon):
-    def __init__(self, number: int, binary: Path, fleet_file: Path, logs: Path) -> None:
+    def __init__(
+        self, number: int, binary: Path, fleet_file: Path, logs: Path, relay: str | None = None
+    ) -> None:
         self.address = f"192.0.2.{number}"
         # All switches share one address, so only this mark tells whose a connection is.
         self.switch_dscp = number - 1
@@ -39,6 +51,7 @@ class Node(Daemon):
         control.add_namespace(namespace, self.address)
         super().__init__(number, binary, fleet_file, logs, netns.named(namespace), http)
         self.token_file = TOKEN_FILE
+        self.controller = Controller(relay, number, netns.named(namespace), logs) if relay else None
 
     def hand_over(self, to: int | None = None) -> None:
         heir = [] if to is None else ["--to", str(to)]
@@ -51,6 +64,8 @@ class Node(Daemon):
         self.fault = fault
         if fault in SIGNALS:
             self.process.send_signal(SIGNALS[fault])
+        elif self.controller and fault in CONTROLLER_SIGNALS:
+            self.controller.signal(CONTROLLER_SIGNALS[fault])
         else:
             control.cut(
                 self.address,
@@ -67,6 +82,11 @@ class Node(Daemon):
             self.start()
         elif self.fault is Fault.FREEZE:
             self.process.send_signal(signal.SIGCONT)
+        elif self.controller and self.fault is Fault.KILL_CONTROLLER:
+            self.controller.process.wait()
+            self.controller.start()
+        elif self.controller and self.fault is Fault.FREEZE_CONTROLLER:
+            self.controller.signal(signal.SIGCONT)
         else:
             control.cut(self.address, peers=False, switches=False)
         self.fault = None

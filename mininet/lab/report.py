@@ -9,6 +9,8 @@ TIMELINE = ("detected", "elected", "claimed", "first_flow")
 # Milliseconds that the gap may exceed the one with no fault by, or may last in all.
 EXTRA_GAP_TARGETS = {Fault.HANDOVER: 5, Fault.STOP: 5, Fault.KILL: 15, Fault.CUT_PEERS: 5}
 GAP_TARGETS = {Fault.FREEZE: 150, Fault.ISOLATE: 150, Fault.CUT_SWITCHES: 500}
+RELAY_EXTRA_GAP_TARGET = 100
+RELAY_GAP_TARGETS = {Fault.FREEZE: 250, Fault.FREEZE_CONTROLLER: 1000}
 
 
 @dataclass
@@ -17,6 +19,7 @@ class Round:
 
     fault: Fault
     old_master: int
+    relayed: bool = False
     new_master: int | None = None
     cause: str | None = None
     timeline_ms: dict[str, float] = field(default_factory=dict)
@@ -31,6 +34,9 @@ class Round:
 
     @property
     def target_ms(self) -> float:
+        if self.relayed:
+            usual = (self.quiet_gap_ms or 0) + RELAY_EXTRA_GAP_TARGET
+            return RELAY_GAP_TARGETS.get(self.fault, usual)
         if self.fault in GAP_TARGETS:
             return GAP_TARGETS[self.fault]
         return (self.quiet_gap_ms or 0) + EXTRA_GAP_TARGETS[self.fault]
@@ -41,8 +47,8 @@ class Round:
 
 
 HEADING = """\
-                       ms after the fault             longest gap, ms             packets lost
-fault         master   detect  elect  claim   flow    quiet  fault  target rejoin    new running   dup"""  # noqa: E501
+                           ms after the fault             longest gap, ms             packets lost
+fault             master   detect  elect  claim   flow    quiet  fault  target rejoin    new running   dup"""  # noqa: E501
 
 
 def row(result: Round) -> str:
@@ -51,7 +57,7 @@ def row(result: Round) -> str:
 
     masters = f"{result.old_master} > {result.new_master or '?'}"
     line = (
-        f"{result.fault:<14}{masters:<8}{cells(*map(result.timeline_ms.get, TIMELINE))}  "
+        f"{result.fault:<18}{masters:<8}{cells(*map(result.timeline_ms.get, TIMELINE))}  "
         f"{cells(result.quiet_gap_ms, result.gap_ms)} "
         f"{cells(result.target_ms, result.rejoin_gap_ms)}"
         f"{result.new_lost:7}{result.running_lost:8}{result.duplicates:6}"

@@ -63,6 +63,7 @@ class Pair:
         self._destinations = [address("b0", n) for n in pool]
         self.running_source, self._running_destination = address("c0", 1), address("c0", 2)
         self.running_match = f"dl_src={self.running_source},dl_dst={self._running_destination}"
+        self.destination_match = f"dl_dst={self._running_destination}"
         self.addresses_per_host = len(pool) + 1
         self.new, self.running = Stream(), Stream()
         self.sent_at: dict[int, float] = {}

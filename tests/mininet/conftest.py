@@ -69,8 +69,10 @@ def start_fleet(greylag):
     from lab.fleet import Fleet
     from topologies import ring
 
-    def start(attach="all", topology=None, capacity=None, **tables):
-        fleet = Fleet(topology or ring(4), greylag, attach, capacity=capacity, tables=tables)
+    def start(attach="all", topology=None, capacity=None, relay=None, **tables):
+        fleet = Fleet(
+            topology or ring(4), greylag, attach, capacity=capacity, tables=tables, relay=relay
+        )
         fleet.settle()
         return fleet
 

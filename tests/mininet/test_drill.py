@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from lab.node import Fault
+from lab.node import PLAIN_FAULTS, Fault
 from lab.system import REPOSITORY
 
 DRILL = REPOSITORY / "mininet/drill"
@@ -17,7 +17,7 @@ def drill(greylag, *arguments):
 
 
 @pytest.mark.parametrize("attach", ["all", "own"])
-@pytest.mark.parametrize("fault", list(Fault))
+@pytest.mark.parametrize("fault", PLAIN_FAULTS)
 def test_every_promise_survives(greylag, fault, attach):
     (result,) = json.loads(drill(greylag, "--json", "--fault", fault, "--attach", attach))["rounds"]
 
@@ -50,6 +50,10 @@ def test_the_last_node_ends_with_every_switch(greylag, attach):
         (["--window", "nan"], "--window must"),
         (["--to-last-node", "--fault", "cut-peers"], "removes no node"),
         (["--to-last-node", "--fault", "handover"], "removes no node"),
+        (["--fault", "kill-controller"], "needs --relay"),
+        (["--relay", "app {port}", "--fault", "isolate"], "is not for --relay"),
+        (["--relay", "app"], "must have {port}"),
+        (["--relay", "app '{port}"], "No closing quotation"),
     ],
 )
 def test_a_senseless_drill_is_refused(arguments, complaint):
