@@ -21,6 +21,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: greylag_controller_up{job="greylag", instance="a"}
+        values: 1x9 0x20
+    alert_rule_test:
+      - {alertname: GreylagControllerDown, eval_time: 9m}
+      - alertname: GreylagControllerDown
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: greylag, instance: a}
+            exp_annotations:
+              summary: "The controller that a relays to is not ready. Read its log."
+
+  - interval: 1m
+    input_series:
       - series: greylag_has_master{job="greylag", instance="a"}
         values: 1x9 0x20
     alert_rule_test:

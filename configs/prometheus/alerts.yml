@@ -53,6 +53,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} runs on its old file, and would not start again. `greylag status` says why."
 
+      - alert: GreylagControllerDown
+        expr: greylag_controller_up == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The controller that {{ $labels.instance }} relays to is not ready. Read its log."
+
   - name: greylag-switches
     rules:
       - alert: GreylagOverloaded

@@ -109,7 +109,8 @@ def drill(options: argparse.Namespace) -> int:
             print(
                 f"{options.nodes} switches with {len(fleet.links)} links, {ovs.datapath()} "
                 f"datapath, attached to {options.attach}. "
-                f"A new flow every {1e3 * kind.INTERVAL:g} ms across {len(exercise.path)} switches.\n"
+                f"A new flow every {1e3 * kind.INTERVAL:g} ms "
+                f"across {len(exercise.path)} switches.\n"
             )
             print(report.HEADING, flush=True)
         for fault in schedule(options):

@@ -6,7 +6,7 @@ from mininet.node import Host
 
 from lab import ovs, traffic
 from lab.fleet import Fleet
-from lab.node import Fault, Node
+from lab.node import CONTROLLER_SIGNALS, Fault, Node
 from lab.report import TIMELINE, Round
 from lab.system import LabError, require, wait_for
 
@@ -105,6 +105,10 @@ class Drill:
         elif result.fault is Fault.HANDOVER:
             result.new_master = self._fleet.settle().id
             require(result.new_master != master.id, "the master kept its switches")
+        elif result.fault in CONTROLLER_SIGNALS:
+            # Its node hands over, so there is no timeline.
+            result.new_master = self._fleet.settle().id
+            generations = self._fleet.generations()
         else:
             self._record_failover(self._fleet.settle(), broken_at, result)
             generations = self._fleet.generations()

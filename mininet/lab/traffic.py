@@ -24,6 +24,8 @@ ADDRESS_CYCLE = 90
 NEW_FLOWS_MATCH = "dl_src=02:a0:00:00:00:00/ff:ff:00:00:00:00"
 
 PAYLOAD = struct.Struct("!B?Q")
+# Linux drops a frame with no payload once a switch has tagged it.
+FILLER = bytes(2)
 
 
 @dataclass
@@ -73,13 +75,13 @@ class Pair:
         sources = [*self._sources, self.running_source]
         destinations = [*self._destinations, self._running_destination]
         for source, destination in zip(sources, destinations, strict=True):
-            self._sender.send(source, BROADCAST)
-            self._receiver.send(destination, BROADCAST)
+            self._sender.send(source, BROADCAST, FILLER)
+            self._receiver.send(destination, BROADCAST, FILLER)
             # A switch queues only 100 PACKET_INs.
             time.sleep(pause)
 
-    def send_on_running_flow(self, payload: bytes = b"") -> None:
-        """With no payload the packet is not counted, but has the flow installed."""
+    def send_on_running_flow(self, payload: bytes = FILLER) -> None:
+        """By default the packet is not counted, but has the flow installed."""
         self._sender.send(self.running_source, self._running_destination, payload)
 
     def send(self, sequence: int) -> None:

@@ -64,6 +64,16 @@ def tshark_installed(needs):
 
 
 @pytest.fixture
+def os_ken_installed(needs):
+    needs("osken-manager")
+
+
+@pytest.fixture
+def faucet_installed(needs):
+    needs("faucet")
+
+
+@pytest.fixture
 def start_fleet(greylag):
     """Starts a fleet, by default on a ring of four switches with a chord from s1 to s3."""
     from lab.fleet import Fleet
@@ -77,6 +87,14 @@ def start_fleet(greylag):
         return fleet
 
     return start
+
+
+@pytest.fixture
+def start_relay(start_fleet):
+    """Starts three switches in a line, whose nodes each relay to a copy of a controller."""
+    from topologies import line
+
+    return lambda command, attach="all": start_fleet(attach, line(3), relay=command)
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 
-from lab.node import PLAIN_FAULTS, Fault
+from controllers import learning_switch
+from lab.node import PLAIN_FAULTS, RELAY_FAULTS, Fault
 from lab.system import REPOSITORY
 
 DRILL = REPOSITORY / "mininet/drill"
@@ -70,3 +71,22 @@ def test_a_node_that_will_not_start_fails_the_drill_with_its_own_words(greylag):
     assert done.returncode == 1
     assert "node 1 exited" in done.stderr
     assert "lottery" in done.stderr
+
+
+@pytest.mark.usefixtures("os_ken_installed")
+def test_a_relayed_controller_survives_each_fault(greylag):
+    rounds = json.loads(drill(greylag, "--json", "--relay", learning_switch()))["rounds"]
+
+    assert [result["fault"] for result in rounds] == RELAY_FAULTS
+    for result in rounds:
+        assert result["new_master"] != result["old_master"]
+        assert result["sent"] > result["new_lost"]
+
+
+def test_a_controller_that_will_not_start_fails_the_drill_with_its_own_words(greylag):
+    command = [DRILL, "--binary", greylag, "--nodes", "3", "--relay", "cat absent-{node}-{port}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+
+    assert done.returncode == 1
+    assert "the controller of node 1 exited" in done.stderr
+    assert "absent-1-6701" in done.stderr

@@ -3,10 +3,12 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 
 import pytest
 
+from controllers import LEARNING_SWITCH
 from lab.system import REPOSITORY
 
 pytestmark = pytest.mark.sandboxed
@@ -71,3 +73,16 @@ def test_security(greylag, needs, tmp_path):
     needs("openssl")
     (tmp_path / "fleet.toml").write_text(blocks("security.md", "toml")[0])
     assert "fleet.toml is valid" in run(greylag, tmp_path, blocks("security.md", "sh")[0])
+
+
+@pytest.mark.usefixtures("os_ken_installed")
+def test_the_relay(greylag, tmp_path):
+    (tmp_path / "fleet.toml").write_text(blocks("relay.md", "toml")[0])
+    shutil.copy(LEARNING_SWITCH, tmp_path)
+    start, drill = blocks("relay.md", "sh")
+    attach = """
+        ovs-vsctl add-br br1 -- set Bridge br1 fail_mode=secure datapath_type=netdev
+        ovs-vsctl set-controller br1 tcp:127.0.0.1:6701
+        patiently 'ovs-ofctl dump-flows br1 | grep "priority=0 actions=CONTROLLER"'
+    """
+    assert "kill-controller" in run(greylag, tmp_path, start + attach + drill)

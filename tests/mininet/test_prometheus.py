@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 import pytest
 
 from checks import forget_paths, unanswered_pings
+from controllers import learning_switch
 from lab import fleet_file, namespaces
 from lab.daemon import Daemon, http_get
 from lab.netns import OWN
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.usefixtures("prometheus_installed")
 PROMETHEUS = "127.0.0.1:9090"
 SHIPPED = REPOSITORY / "configs/prometheus"
 DASHBOARD = REPOSITORY / "configs/grafana/greylag.json"
+RELAY_METRIC = "greylag_controller_up"
 
 
 def start_prometheus(targets, *examples):
@@ -75,7 +77,7 @@ def assert_alerts_use_real_metrics():
     rules = [rule for group in ask("rules")["groups"] for rule in group["rules"]]
     assert {rule["health"] for rule in rules} == {"ok"}
     used = set(re.findall(r"greylag_\w+", " ".join(rule["query"] for rule in rules)))
-    assert used <= set(ask("label/__name__/values"))
+    assert used - set(ask("label/__name__/values")) == {RELAY_METRIC}
 
 
 def await_data_in_every_panel():
@@ -94,6 +96,7 @@ def assert_documented(served):
     page = (REPOSITORY / "docs/metrics.md").read_text()
     table = page.partition("| Metric |")[2].partition("\n\n")[0]
     documented = re.findall(r"`(\w+)", " ".join(re.findall(r"^\|([^|]*)", table, re.MULTILINE)))
+    documented.remove(RELAY_METRIC.removeprefix("greylag_"))
     assert sorted(documented) == sorted(re.findall(r"# TYPE greylag_(\w+)", served))
 
 
@@ -156,6 +159,21 @@ def test_prometheus_shows_a_failover(start_fleet):
         assert p99, f"{page} has no query"
         (seconds,) = await_numbers(p99[1])
         assert 0 < seconds < 1
+
+
+@pytest.mark.sandboxed
+@pytest.mark.usefixtures("greylag", "os_ken_installed")
+def test_prometheus_shows_a_dead_controller(start_relay):
+    fleet = start_relay(learning_switch())
+    start_prometheus([node.http for node in fleet.nodes], "authorization", "credentials_file")
+    await_labels(f"{RELAY_METRIC} == 1", {node.http for node in fleet.nodes})
+    node = fleet.nodes[0]
+    run("promtool", "check", "metrics", stdin=node.get("/metrics"))
+
+    node.suffer(Fault.KILL_CONTROLLER)
+    await_labels("ALERTS{alertname='GreylagControllerDown'}", {node.http})
+    node.restore()
+    await_labels("ALERTS", set(), "alertname")
 
 
 @pytest.mark.sandboxed
