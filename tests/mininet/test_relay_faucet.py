@@ -31,6 +31,26 @@ def tables(fleet):
     return found
 
 
+def await_tables(fleet, expected):
+    def same():
+        found = tables(fleet)
+        require(found == expected, f"they add {found - expected}, and lack {expected - found}")
+
+    wait_for("the tables to match", same)
+
+
+def add_stray_flows(fleet):
+    """They go only if the next master does write its Faucet's tables."""
+    for switch in fleet.switches:
+        ovs.ofctl("add-flow", switch, f"{STRAY},actions=drop")
+
+
+def complaints(controller):
+    lines = re.findall(r".*(?:Traceback|ERROR|CRITICAL).*", controller.log.read_text())
+    # Faucet logs this while a switch connects, with no relay too.
+    return [line for line in lines if not line.endswith("DP not up")]
+
+
 def assert_same_with_no_relay(fleet, command, expected):
     """Ends the fleet, and gives blank switches to one Faucet."""
     for node in fleet.nodes:
@@ -44,12 +64,9 @@ def assert_same_with_no_relay(fleet, command, expected):
     direct.start()
     for switch in fleet.switches:
         ovs.Server().set_controllers(switch, [direct.address])
-
-    def same():
-        found = tables(fleet)
-        require(found == expected, f"it adds {found - expected}, and lacks {expected - found}")
-
-    wait_for("Faucet to program the same tables with no relay", same)
+    await_tables(fleet, expected)
+    assert complaints(direct) == []
+    print("DIRECT", direct.log.read_text().count("DP not up"))
 
 
 def flap(fleet, interface):
@@ -125,9 +142,7 @@ def test_it_keeps_forwarding_and_its_policy(start_relay, extras):
         starts = cold_starts(followers)
         if fault is Fault.KILL_CONTROLLER:
             flap(fleet, "s2-eth1")
-        # It goes only if the next master does write its Faucet's tables.
-        for switch in fleet.switches:
-            ovs.ofctl("add-flow", switch, f"{STRAY},actions=drop")
+        add_stray_flows(fleet)
 
         with nothing_leaks(h1, h3, h2):
             result = drill.round(fault, restore=True)
@@ -141,6 +156,12 @@ def test_it_keeps_forwarding_and_its_policy(start_relay, extras):
         passed = len(probe.delivered([METERED] * 200))
         assert 0 < passed < 100 if extras else passed == 200, fault
 
+    # The Faucet that was frozen saw its connections end and begin again all at once.
+    add_stray_flows(fleet)
+    fleet.settle().hand_over(to=master.id)
+    await_tables(fleet, first)
+    assert fleet.settle() is master
+
     for node in fleet.nodes:
-        assert not re.findall(r".*(?:Traceback|ERROR|CRITICAL).*", node.controller.log.read_text())
+        assert complaints(node.controller) == []
     assert_same_with_no_relay(fleet, faucet(config), first)

@@ -21,6 +21,7 @@ def test_it_keeps_forwarding(start_relay, version, wipe, attach):
 
     fleet = start_relay(learning_switch(version, wipe), attach)
     drill = RelayDrill(fleet, window=0.25)
+    assert unanswered_pings(fleet.net.hosts) == []
 
     for fault in (Fault.KILL, Fault.KILL_CONTROLLER, Fault.FREEZE_CONTROLLER):
         for switch in fleet.switches:
@@ -31,6 +32,7 @@ def test_it_keeps_forwarding(start_relay, version, wipe, attach):
 
         assert result.broken == [], fault
         assert result.new_master != result.old_master
+        assert all(stray.ages for stray in strays)
         assert [bool(stray.cleared()) for stray in strays] == [wipe] * 3, fault
         forget_paths(fleet, fleet.net.hosts)
         assert unanswered_pings(fleet.net.hosts) == [], fault
