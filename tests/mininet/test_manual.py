@@ -85,4 +85,4 @@ def test_the_relay(greylag, tmp_path):
         ovs-vsctl set-controller br1 tcp:127.0.0.1:6701
         patiently 'ovs-ofctl dump-flows br1 | grep "priority=0 actions=CONTROLLER"'
     """
-    assert "kill-controller" in run(greylag, tmp_path, start + attach + drill)
+    assert "kept    no node crashes" in run(greylag, tmp_path, start + attach + drill)

@@ -66,7 +66,6 @@ def assert_same_with_no_relay(fleet, command, expected):
         ovs.Server().set_controllers(switch, [direct.address])
     await_tables(fleet, expected)
     assert complaints(direct) == []
-    print("DIRECT", direct.log.read_text().count("DP not up"))
 
 
 def flap(fleet, interface):
