@@ -92,6 +92,10 @@ class Drill:
 
         broken_at = time.time()
         master.suffer(result.fault)
+        if result.fault is Fault.FREEZE_CONTROLLER:
+            # The gap does not show this if the controller's flows forward unknown hosts.
+            wait_for("another master", lambda: self._all_claimed_since(generations), pause=0.01)
+            result.timeline_ms["claimed"] = 1e3 * (time.time() - broken_at)
         time.sleep(self._window)
         self._traffic.await_delivery()
         new = self._pair.new
@@ -106,7 +110,7 @@ class Drill:
             result.new_master = self._fleet.settle().id
             require(result.new_master != master.id, "the master kept its switches")
         elif result.fault in CONTROLLER_SIGNALS:
-            # Its node hands over, so there is no timeline.
+            # Its node hands over, which it does not record as a failover.
             result.new_master = self._fleet.settle().id
             generations = self._fleet.generations()
         else:
@@ -114,6 +118,9 @@ class Drill:
             generations = self._fleet.generations()
         if restore and master.fault:
             self._restore(master, generations, result)
+
+    def _all_claimed_since(self, generations: dict[str, int]) -> bool:
+        return all(ovs.generation(switch) != old for switch, old in generations.items())
 
     def _record_failover(self, winner: Node, broken_at: float, result: Round) -> None:
         result.new_master = winner.id

@@ -43,6 +43,8 @@ class Round:
 
     @property
     def on_target(self) -> bool:
+        if self.timeline_ms.get("claimed", 0) > self.target_ms and self.relayed:
+            return False
         return self.gap_ms is not None and self.gap_ms <= self.target_ms
 
 

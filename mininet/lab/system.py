@@ -37,7 +37,9 @@ def require(condition: object, otherwise: str) -> None:
         raise NotYet(otherwise)
 
 
-def wait_for(what: str, probe: Callable[[], T], patience: float = PATIENCE) -> T:
+def wait_for(
+    what: str, probe: Callable[[], T], patience: float = PATIENCE, pause: float = 0.05
+) -> T:
     """Polls until `probe` returns something other than False, and does not raise NotYet."""
     deadline = time.monotonic() + patience
     while True:
@@ -49,4 +51,4 @@ def wait_for(what: str, probe: Callable[[], T], patience: float = PATIENCE) -> T
             detail = f": {reason}"
         if time.monotonic() > deadline:
             raise NotYet(f"timed out waiting for {what}{detail}")
-        time.sleep(0.05)
+        time.sleep(pause)
