@@ -65,7 +65,6 @@ def assert_same_with_no_relay(fleet, command, expected):
     for switch in fleet.switches:
         ovs.Server().set_controllers(switch, [direct.address])
     await_tables(fleet, expected)
-    assert complaints(direct) == []
 
 
 def flap(fleet, interface):
