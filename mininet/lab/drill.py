@@ -6,11 +6,10 @@ from mininet.node import Host
 
 from lab import ovs, traffic
 from lab.fleet import Fleet
-from lab.node import Fault, Node
+from lab.node import CONTROLLER_SIGNALS, Fault, Node
 from lab.report import TIMELINE, Round
 from lab.system import LabError, require, wait_for
 
-INTERVAL = 0.001
 FOREIGN_MATCH = "dl_src=02:f0:00:00:00:01"
 
 # Seconds. A cut between peers must outlast their slow hellos, not only the echoes.
@@ -18,19 +17,20 @@ PEER_CUT_DURATION = 4.0
 
 
 class Drill:
+    INTERVAL = 0.001
+
     def __init__(self, fleet: Fleet, window: float) -> None:
         self._fleet = fleet
         self._window = window
         self.path = longest_shortest_path(fleet.links)
         ends = self._host_on(self.path[0]), self._host_on(self.path[-1])
-        self._traffic = traffic.Traffic([ends], INTERVAL)
+        self._traffic = traffic.Traffic([ends], self.INTERVAL)
         (self._pair,) = self._traffic.pairs
-        for switch in fleet.switches:
-            ovs.ofctl("add-flow", switch, f"cookie=0xf0,{FOREIGN_MATCH},actions=drop")
+        self._add_foreign_flows()
 
     def round(self, fault: Fault, *, restore: bool) -> Round:
         master = self._fleet.settle()
-        result = Round(fault, master.id)
+        result = Round(fault, master.id, relayed=master.controller is not None)
         flows = self._prepare()
         with self._traffic.flowing():
             try:
@@ -52,16 +52,23 @@ class Drill:
             result.broken.append(f"{len(cleared)} flows were cleared, such as {cleared[0]}")
         return result
 
+    def _add_foreign_flows(self) -> None:
+        for switch in self._fleet.switches:
+            ovs.ofctl("add-flow", switch, f"cookie=0xf0,{FOREIGN_MATCH},actions=drop")
+
     def _prepare(self) -> list[ovs.FlowSnapshot]:
         """Makes each round start alike, and returns the flows that must outlive it."""
         for switch in self._fleet.switches:
             ovs.ofctl("del-flows", switch, traffic.NEW_FLOWS_MATCH)
+        return self._teach()
+
+    def _teach(self) -> list[ovs.FlowSnapshot]:
         wait_for("every node to know the hosts", self._announce_hosts)
         running = wait_for("the running flow to be installed", self._install_running_flow)
         return running + [ovs.FlowSnapshot(name, FOREIGN_MATCH) for name in self._fleet.switches]
 
     def _announce_hosts(self) -> None:
-        self._pair.announce(INTERVAL)
+        self._pair.announce(self.INTERVAL)
         expected = 2 * self._pair.addresses_per_host
         for node in self._fleet.healthy:
             hosts = node.status()["hosts"]
@@ -85,6 +92,10 @@ class Drill:
 
         broken_at = time.time()
         master.suffer(result.fault)
+        if result.fault is Fault.FREEZE_CONTROLLER:
+            # The gap does not show this if the controller's flows forward unknown hosts.
+            wait_for("another master", lambda: self._all_claimed_since(generations), pause=0.01)
+            result.timeline_ms["claimed"] = 1e3 * (time.time() - broken_at)
         time.sleep(self._window)
         self._traffic.await_delivery()
         new = self._pair.new
@@ -98,11 +109,18 @@ class Drill:
         elif result.fault is Fault.HANDOVER:
             result.new_master = self._fleet.settle().id
             require(result.new_master != master.id, "the master kept its switches")
+        elif result.fault in CONTROLLER_SIGNALS:
+            # Its node hands over, which it does not record as a failover.
+            result.new_master = self._fleet.settle().id
+            generations = self._fleet.generations()
         else:
             self._record_failover(self._fleet.settle(), broken_at, result)
             generations = self._fleet.generations()
         if restore and master.fault:
             self._restore(master, generations, result)
+
+    def _all_claimed_since(self, generations: dict[str, int]) -> bool:
+        return all(ovs.generation(switch) != old for switch, old in generations.items())
 
     def _record_failover(self, winner: Node, broken_at: float, result: Round) -> None:
         result.new_master = winner.id
