@@ -4,7 +4,7 @@ import shlex
 
 from lab.system import REPOSITORY
 
-LEARNING_SWITCH = REPOSITORY / "tests/controllers/learning_switch.py"
+LEARNING_SWITCH = REPOSITORY / "docs/examples/learning_switch.py"
 FAUCET_CONFIG = REPOSITORY / "tests/controllers/faucet.yaml"
 
 
