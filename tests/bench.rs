@@ -283,3 +283,21 @@ fn the_comparison_yields_a_table_and_a_chart() {
     );
     assert!(folder.path().join("comparison.svg").exists());
 }
+
+#[test]
+fn the_journal_test_reads_back_an_hour_of_what_was_acknowledged_and_leaves_no_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().to_str().unwrap();
+    let found = bench(&[
+        "journal",
+        path,
+        "--batches",
+        "30",
+        "--batch-size",
+        "1000",
+        "--json",
+    ]);
+    let found: Value = serde_json::from_str(&found.unwrap()).unwrap();
+    assert_eq!(found["history_entries"], 14_400);
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
+}

@@ -54,7 +54,7 @@ fn every_command_that_is_shown_is_one_that_exists() {
             let words = words
                 .iter()
                 .skip_while(|it| *it == "sudo")
-                .take_while(|it| !it.starts_with(['>', '&', '|']));
+                .take_while(|it| !it.trim_start_matches('2').starts_with(['>', '&', '|']));
             let words: Vec<_> = words.collect();
             if words.first().is_some_and(|it| *it == "greylag") {
                 count += 1;

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::{address, command_with_port, or_dash, print, table};
 use crate::daemon::DEFAULT_OPENFLOW;
 use crate::lab::bench::compare::{Comparison, Entrant};
-use crate::lab::bench::{Bench, Load, Pace, Shape, Times, Wiring, Work, reflector};
+use crate::lab::bench::{Bench, Load, Pace, Shape, Times, Wiring, Work, journal, reflector};
 use crate::lab::experiments::percentile_chart;
 use crate::wire::openflow::{Version, Versions};
 
@@ -63,6 +63,21 @@ enum Command {
         /// A folder to write the table and the chart to
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
+    },
+    /// How many entries a second a station pair acknowledges on a disk, and how soon it reads an hour's
+    Journal {
+        /// A folder on that disk. It needs 300 bytes for each entry, until the end
+        #[arg(value_name = "DIR", default_value = ".")]
+        folder: PathBuf,
+        /// How many reports, each made once the last is acknowledged
+        #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..))]
+        batches: u32,
+        /// The entries in each
+        #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u32).range(1..=1000))]
+        batch_size: u32,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Be the socket limit: answer the benchmark's requests, and decide nothing
     Reflect {
@@ -151,14 +166,14 @@ impl Switches {
             frame_size: 64,
         }
     }
+}
 
-    fn show<T: Serialize>(&self, result: &T, text: String) -> anyhow::Result<()> {
-        print(if self.json {
-            serde_json::to_string_pretty(result)?
-        } else {
-            text
-        })
-    }
+fn show(json: bool, result: &impl Serialize, text: String) -> anyhow::Result<()> {
+    print(if json {
+        serde_json::to_string_pretty(result)?
+    } else {
+        text
+    })
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
@@ -168,7 +183,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         Command::Discovery(switches) => {
             ensure!(switches.switches >= 3, "a ring needs at least 3 switches");
             let found = switches.bench(Wiring::Ring, 2).discovery()?;
-            switches.show(
+            show(
+                switches.json,
                 &found,
                 format!(
                     "every link probed       {}\nflow round a dead link  {}",
@@ -185,7 +201,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
                 .map_or("That is all that were tried.".to_owned(), |it| {
                     format!("There were no more: {it}")
                 });
-            switches.show(
+            show(
+                switches.json,
                 &held,
                 format!(
                     "{} switches stayed connected, after {}.\n{limit}",
@@ -214,7 +231,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
                 ("first switch claimed", found.first_claim_ms),
                 ("last switch claimed", found.last_claim_ms),
             ];
-            switches.show(
+            show(
+                switches.json,
                 &found,
                 rows.map(|(name, value)| format!("{name:<28}{}", time(value)))
                     .join("\n"),
@@ -247,6 +265,25 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             let sheet = comparison.run(|note| _ = writeln!(stderr(), "{note}"))?;
             print(super::experiment::table(&sheet))?;
             out.as_ref().map_or(Ok(()), |folder| sheet.save(folder))
+        }
+        Command::Journal {
+            folder,
+            batches,
+            batch_size,
+            json,
+        } => {
+            let found = journal::measure(folder, (*batches).into(), (*batch_size).into())?;
+            show(
+                *json,
+                &found,
+                format!(
+                    "{} entries a second were acknowledged, where the disk's limit is {}.\nAn hour's {} were read in {}.",
+                    found.acknowledged_per_second,
+                    found.disk_limit_per_second,
+                    found.history_entries,
+                    time(Some(found.history_ms))
+                ),
+            )
         }
         Command::Reflect { listen } => {
             let Err(error) = reflector::serve(*listen);
@@ -283,7 +320,7 @@ impl Flows {
             flood: self.flood,
             duration: self.duration,
         })?;
-        self.switches.show(&work, describe(&work))?;
+        show(self.switches.json, &work, describe(&work))?;
         if let Some(path) = &self.chart {
             std::fs::write(path, percentile_chart(&work.nanoseconds)?)
                 .with_context(|| format!("cannot write {}", path.display()))?;

@@ -26,7 +26,7 @@ impl Forwarding {
         self.recent_floods.note(cx.now(), frame);
         // Each switch is named to one master, so none floods twice while it changes hands.
         let mut elsewhere: BTreeMap<u16, Vec<u64>> = BTreeMap::new();
-        for dpid in self.topology.joined_to(ingress).collect::<Vec<_>>() {
+        for dpid in self.topology.joined_to(ingress).to_vec() {
             if self.held.contains_key(&dpid) {
                 self.flood_switch(cx, dpid, sender, frame);
             } else if sender.is_none_or(|sender| sender.dpid != dpid) {

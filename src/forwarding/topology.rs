@@ -1,7 +1,7 @@
 //! The switches and links of the whole network, and the shortest paths through it.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
 use super::app::{Place, PortName};
@@ -204,7 +204,7 @@ impl Topology {
     }
 
     /// The switches that links join to this one, itself included.
-    pub fn joined_to(&self, dpid: Dpid) -> impl Iterator<Item = Dpid> {
+    pub fn joined_to(&self, dpid: Dpid) -> &[Dpid] {
         self.trees().joined_to(dpid)
     }
 
@@ -223,8 +223,11 @@ impl Topology {
             })
         };
         self.trees.get_or_init(|| {
-            let dpids = self.switches.keys().copied().collect();
-            Trees::new(dpids, |dpid| self.sightings_on(dpid).filter_map(hop))
+            let mut links = HashMap::<_, Vec<_>, _>::default();
+            for &link in self.sightings.keys() {
+                links.entry(link.at.dpid).or_default().extend(hop(link));
+            }
+            Trees::new(self.switches.keys().copied(), links)
         })
     }
 }

@@ -3,6 +3,8 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
+use std::iter::successors;
+use std::ops::Range;
 
 use foldhash::fast::FixedState;
 
@@ -18,83 +20,111 @@ pub struct Hop {
     pub cost: u32,
 }
 
-/// Which of its links a switch takes towards a destination, and the cost of the whole way.
-#[derive(Clone, Copy, Debug)]
-struct Way {
-    link: u32,
-    cost: u32,
-}
+/// A switch's link, and the index of the switch beyond.
+type Link = (usize, Hop);
 
-const NO_WAY: Way = Way {
-    link: u32::MAX,
-    cost: u32::MAX,
-};
+/// For each switch of an island, which of its links leads towards the root. There may be a tree for
+/// every switch, so it holds nothing that a walk can work out.
+type Tree = Box<[u16]>;
 
+const NO_LINK: u16 = u16::MAX;
+
+/// Switches are numbered island by island, so that a tree and a flood cost what their island does.
 #[derive(Debug)]
 pub struct Trees {
     dpids: Vec<Dpid>,
     indices: HashMap<Dpid, usize, FixedState>,
-    /// Each switch's links, with the index of the switch beyond.
-    links: Vec<Vec<(usize, Hop)>>,
-    trees: Vec<OnceCell<Box<[Way]>>>,
+    links: Vec<Vec<Link>>,
+    /// For each switch, those that links join to it.
+    islands: Vec<Range<usize>>,
+    trees: Vec<OnceCell<Tree>>,
 }
 
 impl Trees {
     /// Every link must be given in both directions.
-    pub fn new<L: Iterator<Item = Hop>>(dpids: Vec<Dpid>, links_of: impl Fn(Dpid) -> L) -> Self {
-        let indices: HashMap<_, _, FixedState> = dpids.iter().copied().zip(0..).collect();
+    pub fn new(
+        in_order: impl Iterator<Item = Dpid>,
+        mut links: HashMap<Dpid, Vec<Hop>, FixedState>,
+    ) -> Self {
+        let (mut dpids, mut islands) = (Vec::new(), Vec::new());
+        let mut indices = HashMap::<_, _, FixedState>::default();
+        for first in in_order {
+            let start = dpids.len();
+            let mut reached = vec![first];
+            while let Some(dpid) = reached.pop() {
+                if indices.insert(dpid, 0).is_none() {
+                    dpids.push(dpid);
+                    let hops = links.get(&dpid).into_iter().flatten();
+                    reached.extend(hops.map(|hop| hop.next.place.dpid));
+                }
+            }
+            // Ties between paths go by this order, which every master must share.
+            dpids[start..].sort_unstable();
+            islands.resize(dpids.len(), start..dpids.len());
+        }
+        indices.extend(dpids.iter().copied().zip(0..));
         let indexed = |hop: Hop| (indices[&hop.next.place.dpid], hop);
+        let links_of = |dpid| {
+            links
+                .remove(dpid)
+                .into_iter()
+                .flatten()
+                .map(indexed)
+                .collect()
+        };
         Self {
-            links: dpids
-                .iter()
-                .map(|&it| links_of(it).map(indexed).collect())
-                .collect(),
+            links: dpids.iter().map(links_of).collect(),
             trees: vec![OnceCell::new(); dpids.len()],
             dpids,
             indices,
+            islands,
         }
     }
 
     pub fn path(&self, from: Dpid, to: Dpid) -> Option<impl Iterator<Item = Hop>> {
-        let (&(mut here), tree) = (self.indices.get(&from)?, self.tree(to)?);
-        (tree[here].cost != NO_WAY.cost).then_some(std::iter::from_fn(move || {
-            let Way { link, cost } = tree[here];
-            let &(next, hop) = self.links[here].get(link as usize)?;
-            here = next;
-            Some(Hop { cost, ..hop })
+        let (&from, &to) = (self.indices.get(&from)?, self.indices.get(&to)?);
+        let island = Some(&self.islands[to]).filter(|it| it.contains(&from))?;
+        let tree = self.trees[to].get_or_init(|| self.grow(to));
+        let onward =
+            move |here: usize| self.links[here].get(usize::from(tree[here - island.start]));
+        let hops = successors(onward(from), move |&&(next, _)| onward(next)).map(|&(_, hop)| hop);
+        let mut rest: u32 = hops.clone().map(|hop| hop.cost).sum();
+        Some(hops.map(move |hop| {
+            let cost = rest;
+            rest -= hop.cost;
+            Hop { cost, ..hop }
         }))
     }
 
     /// The switches that links join to this one, itself included.
-    pub fn joined_to(&self, dpid: Dpid) -> impl Iterator<Item = Dpid> {
-        let ways = self.dpids.iter().zip(self.tree(dpid).unwrap_or(&[]));
-        ways.filter(|(_, way)| way.cost != NO_WAY.cost)
-            .map(|(&it, _)| it)
+    pub fn joined_to(&self, dpid: Dpid) -> &[Dpid] {
+        let island = self.indices.get(&dpid).map(|&it| self.islands[it].clone());
+        &self.dpids[island.unwrap_or_default()]
     }
 
-    fn tree(&self, root: Dpid) -> Option<&[Way]> {
-        let &root = self.indices.get(&root)?;
-        Some(self.trees[root].get_or_init(|| {
-            let mut tree = vec![NO_WAY; self.dpids.len()].into_boxed_slice();
-            tree[root].cost = 0;
-            let mut frontier = BinaryHeap::from([Reverse((0, root))]);
-            while let Some(Reverse((so_far, nearer))) = frontier.pop() {
-                for &(farther, hop) in &self.links[nearer] {
-                    let cost = so_far + hop.cost;
-                    if cost < tree[farther].cost {
-                        let is_reverse = |&(beyond, it): &(usize, Hop)| {
-                            beyond == nearer
-                                && it.next.place.port == hop.out
-                                && it.out == hop.next.place.port
-                        };
-                        let back = self.links[farther].iter().position(is_reverse);
-                        let link = back.expect("a usable link goes both ways") as u32;
-                        tree[farther] = Way { link, cost };
-                        frontier.push(Reverse((cost, farther)));
-                    }
+    fn grow(&self, root: usize) -> Tree {
+        let Range { start, end } = self.islands[root];
+        let mut tree = vec![NO_LINK; end - start].into_boxed_slice();
+        let mut costs = vec![u32::MAX; end - start];
+        costs[root - start] = 0;
+        let mut frontier = BinaryHeap::from([Reverse((0, root))]);
+        while let Some(Reverse((so_far, nearer))) = frontier.pop() {
+            for &(farther, hop) in &self.links[nearer] {
+                let cost = so_far + hop.cost;
+                if cost < costs[farther - start] {
+                    let is_reverse = |&(beyond, it): &Link| {
+                        beyond == nearer
+                            && it.next.place.port == hop.out
+                            && it.out == hop.next.place.port
+                    };
+                    let back = self.links[farther].iter().position(is_reverse);
+                    let back = back.expect("a usable link goes both ways");
+                    tree[farther - start] = back.try_into().unwrap_or(NO_LINK);
+                    costs[farther - start] = cost;
+                    frontier.push(Reverse((cost, farther)));
                 }
             }
-            tree
-        }))
+        }
+        tree
     }
 }

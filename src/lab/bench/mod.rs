@@ -4,6 +4,7 @@
 
 mod answers;
 pub mod compare;
+pub mod journal;
 mod load;
 mod network;
 pub mod reflector;
