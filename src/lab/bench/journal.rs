@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use prost::Message;
 use serde::Serialize;
 
-use crate::daemon::station::journal::{Filter, Input, Keeper, Store, unix_ms};
+use crate::daemon::station::journal::{Filter, Input, Keeper, Store};
 use crate::election::NodeId;
 use crate::wire::peer::proto::Entry;
 use crate::wire::peer::proto::station_message::{Content, Reports};
@@ -18,6 +18,7 @@ const REPORTERS: i64 = 18;
 const FIRST_REPORTER: i64 = 2;
 /// The entries' times are this far apart, so that 10 million fill a journal's 30 days.
 const SPACING_MS: i64 = 250;
+const NOW_MS: i64 = 2_000_000_000_000;
 const HOUR_MS: i64 = 3_600_000;
 const FLOOR_BATCHES: u32 = 200;
 
@@ -41,11 +42,11 @@ pub fn measure(folder: &Path, batches: i64, each: i64) -> anyhow::Result<Journal
     }
     carry(&mut pair)?;
 
-    let first_ms = unix_ms(Duration::ZERO) - batches * each * SPACING_MS;
+    let total = batches * each;
     let began = Instant::now();
     for batch in 0..batches {
         let reporter = NodeId((FIRST_REPORTER + batch % REPORTERS) as u16);
-        let reports = reports(reporter, batch * each, each, first_ms);
+        let reports = reports(reporter, batch * each, each, total);
         step(
             &mut pair[0],
             Input::Message(reporter, Content::Reports(reports)),
@@ -55,9 +56,9 @@ pub fn measure(folder: &Path, batches: i64, each: i64) -> anyhow::Result<Journal
             "a batch was not acknowledged"
         );
     }
-    let acknowledged_per_second = (batches * each) as f64 / began.elapsed().as_secs_f64();
+    let acknowledged_per_second = total as f64 / began.elapsed().as_secs_f64();
 
-    let since = first_ms + batches / 2 * each * SPACING_MS;
+    let since = NOW_MS - total / 2 * SPACING_MS;
     let hour = Filter {
         since,
         until: since + HOUR_MS - 1,
@@ -71,7 +72,7 @@ pub fn measure(folder: &Path, batches: i64, each: i64) -> anyhow::Result<Journal
         .len();
     let history_ms = began.elapsed().as_secs_f64() * 1e3;
 
-    let bytes = reports(NodeId(2), 0, each, first_ms).encode_to_vec();
+    let bytes = reports(NodeId(2), 0, each, total).encode_to_vec();
     Ok(Journalled {
         acknowledged_per_second: acknowledged_per_second as u64,
         disk_limit_per_second: (syncs_per_second(scratch.path(), &bytes)? * each as f64) as u64,
@@ -81,12 +82,13 @@ pub fn measure(folder: &Path, batches: i64, each: i64) -> anyhow::Result<Journal
 }
 
 /// Loads, which are most of what a fleet reports.
-fn reports(reporter: NodeId, after: i64, count: i64, first_ms: i64) -> Reports {
+fn reports(reporter: NodeId, after: i64, count: i64, total: i64) -> Reports {
     let entry = |serial| Entry {
         node: reporter.0.into(),
         boot: 1,
         serial,
-        time_ms: first_ms + serial * SPACING_MS,
+        // A report gives an entry's age.
+        time_ms: (total - serial) * SPACING_MS,
         kind: "load".into(),
         subject: format!("{:016x}", serial % 1000),
         detail: format!(r#"{{"per_second":{serial}}}"#),
@@ -98,7 +100,7 @@ fn reports(reporter: NodeId, after: i64, count: i64, first_ms: i64) -> Reports {
 }
 
 fn step(keeper: &mut Keeper, input: Input) -> rusqlite::Result<()> {
-    keeper.step(Instant::now(), unix_ms(Duration::ZERO), vec![input])
+    keeper.step(Instant::now(), NOW_MS, vec![input])
 }
 
 /// Passes messages between the two until they have none, and yields the serial last acknowledged.
