@@ -119,6 +119,16 @@ fn a_controller_that_goes_hop_by_hop_is_asked_at_each() {
 
 /// A controller that sends each frame to the port that `port_of` gives, with a flow to `flow_port` of that.
 fn scripted(port_of: fn(u32) -> PortNo, flow_port: fn(PortNo) -> Option<PortNo>) -> SocketAddr {
+    repeating(port_of, flow_port, |_| 1)
+}
+
+/// It gives its nth answer as many times as `copies` says.
+fn repeating(
+    port_of: fn(u32) -> PortNo,
+    flow_port: fn(PortNo) -> Option<PortNo>,
+    copies: fn(u32) -> usize,
+) -> SocketAddr {
+    let mut answers = 0;
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     std::thread::spawn(move || {
@@ -144,10 +154,9 @@ fn scripted(port_of: fn(u32) -> PortNo, flow_port: fn(PortNo) -> Option<PortNo>)
                     let flow = flow_port(port).map(|_| {
                         Message::FlowMod(FlowMod::add(fields.view(), instructions.view()))
                     });
-                    for message in flow.into_iter().chain([Message::PacketOut(PacketOut::new(
-                        output.view(),
-                        packet.data,
-                    ))]) {
+                    let frame = Message::PacketOut(PacketOut::new(output.view(), packet.data));
+                    answers += 1;
+                    for message in flow.into_iter().chain(vec![frame; copies(answers)]) {
                         message.encode(Version::V1_4, 0, &mut out).unwrap();
                     }
                 }
@@ -187,6 +196,20 @@ fn wrong_answers_fail_the_run() {
         let error = run(controller).unwrap_err();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_request_counts_once_and_one_that_is_passed_over_is_lost() {
+    let run = |copies| {
+        let work = measure(
+            repeating(PortNo, Some, copies),
+            "flows --switches 1 --hosts 16 --rate 200 --duration 500ms",
+        )
+        .unwrap();
+        ["set_ups", "lost"].map(|it| work[it].as_u64().unwrap())
+    };
+    assert_eq!(run(|_| 2), [100, 0]);
+    assert_eq!(run(|nth| usize::from(nth <= 16 || nth % 2 == 0)), [50, 50]);
 }
 
 #[test]

@@ -43,7 +43,7 @@ enum Command {
         #[arg(long, value_name = "N", value_parser = rate)]
         rate: Option<f64>,
         /// How long to watch for, with the fault after a quarter of it
-        #[arg(long, value_name = "TIME", default_value = "4s", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "TIME", default_value = "4s", value_parser = duration)]
         duration: Duration,
     },
     /// Measure Greylag, the socket limit, ovs-testcontroller and os-ken on this machine
@@ -55,7 +55,7 @@ enum Command {
         #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "1,4,16,64", value_parser = value_parser!(u32).range(1..=10_000))]
         switches: Vec<u32>,
         /// Of each measurement
-        #[arg(long, value_name = "TIME", default_value = "2s", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "TIME", default_value = "2s", value_parser = duration)]
         duration: Duration,
         /// The measurements that each figure is the mean of
         #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
@@ -125,7 +125,7 @@ struct Flows {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
     flood: Option<u32>,
     /// How long to measure for
-    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = duration)]
     duration: Duration,
     /// Draw the percentiles, as SVG
     #[arg(long, value_name = "FILE")]
@@ -137,6 +137,13 @@ fn rate(text: &str) -> anyhow::Result<f64> {
         .ok()
         .filter(|it| (1.0..=1e8).contains(it))
         .context("expected a number from 1 to 1e8")
+}
+
+fn duration(text: &str) -> anyhow::Result<Duration> {
+    let allowed = Duration::from_millis(10)..=Duration::from_secs(86_400);
+    Some(humantime::parse_duration(text)?)
+        .filter(|it| allowed.contains(it))
+        .context("expected a time from 10ms to 1day")
 }
 
 fn entrant(text: &str) -> anyhow::Result<Entrant> {
@@ -191,7 +198,12 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
                     time(Some(found.discovery_ms)),
                     time(found.repair_ms)
                 ),
-            )
+            )?;
+            ensure!(
+                found.repair_ms.is_some(),
+                "no flow led over the link, and then round it"
+            );
+            Ok(())
         }
         Command::Sessions(switches) => {
             let held = switches.bench(Wiring::Lines(1), 2).sessions()?;

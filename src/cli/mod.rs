@@ -160,11 +160,12 @@ fn address(text: &str) -> anyhow::Result<SocketAddr> {
 
 /// Reads the command that starts a controller.
 fn command_with_port(text: &str) -> anyhow::Result<Vec<String>> {
+    let words = shlex::split(text).context("a quote is not closed")?;
     anyhow::ensure!(
-        text.contains("{port}"),
+        words.iter().any(|it| it.contains("{port}")),
         "it must have {{port}} where the controller is told its OpenFlow port"
     );
-    shlex::split(text).context("a quote is not closed")
+    Ok(words)
 }
 
 /// Prints a line. Unlike `println!`, it lets the reader leave early, as `head` does.

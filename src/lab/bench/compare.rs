@@ -136,7 +136,7 @@ impl Comparison<'_> {
         let mut sheet = Sheet::new("comparison", "Flow set-up on one core", "Switches", COLUMNS);
         let entrants = self.entrants(app.path(), &mut tell);
         for &switches in self.switches {
-            for run in 0..self.runs {
+            for _ in 0..self.runs {
                 let mut limit = None;
                 for entrant in &entrants {
                     match self.measure(entrant, switches, cores) {
@@ -146,11 +146,10 @@ impl Comparison<'_> {
                             [rate, 100.0 * rate / *limit.get_or_insert(rate), p99, lone],
                         ),
                         Err(error) if limit.is_none() => return Err(error),
-                        Err(error) if run == 0 => tell(format!(
-                            "{} fails with {switches} switches: {error:#}",
+                        Err(error) => tell(format!(
+                            "{} fails a run with {switches} switches: {error:#}",
                             entrant.name
                         )),
-                        Err(_) => {}
                     }
                 }
             }
@@ -224,6 +223,7 @@ impl Comparison<'_> {
         };
         let (full, lone) = bench.work_and_lone_request(&load)?;
         full.check()?;
+        lone.check()?;
         Ok([
             full.set_ups_per_second,
             full.microseconds.p99 / 1e3,

@@ -6,12 +6,13 @@ use anyhow::ensure;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-use super::network::{HOST_PORTS, Host};
+use super::network::{HOST_PORTS, Host, Wiring};
 use super::rig::{Fate, Rig};
+use super::source::{LOST_AFTER, Source};
 use crate::wire::frame::Mac;
 
-/// A switch that has had no answer for this long has lost all that it asked.
-const LOST_AFTER: Duration = Duration::from_secs(1);
+/// The most that a run waits, after its last request, for those still open.
+const LAST_CALL: Duration = Duration::from_secs(5);
 const IDLE_TURN: Duration = Duration::from_millis(10);
 const INTRODUCTIONS_AT_ONCE: u32 = 256;
 const INTRODUCTION_TRIES: u32 = 8;
@@ -51,6 +52,9 @@ pub struct Work {
     /// The longest that any switch went without a delivery.
     #[serde(skip)]
     pub longest_gap: Duration,
+    /// The flows that a set-up needs.
+    #[serde(skip)]
+    hops: u32,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -80,52 +84,13 @@ impl Work {
             self.set_ups > 0,
             "no frame was sent to its destination's port alone"
         );
+        // Half, since a flow and its frame may fall on different sides of the run's end.
+        let needed = self.set_ups_per_second * f64::from(self.hops);
         ensure!(
-            self.flow_mods_per_second > 0.0,
-            "no flow was added for any destination's MAC address"
+            self.flow_mods_per_second >= needed / 2.0,
+            "no flow was added for most frames' destination MAC addresses"
         );
         Ok(())
-    }
-}
-
-/// A switch that makes requests.
-#[derive(Clone, Copy)]
-struct Source {
-    far_end: u32,
-    /// The next request's hosts: the source's number, and how far on the destination's is.
-    next: (u32, u32),
-    open: u32,
-    last_answer: Instant,
-    last_delivery: Instant,
-}
-
-impl Source {
-    /// No pair comes again before all have, and none shares a port.
-    #[inline]
-    fn request(&mut self, rig: &mut Rig, switch: u32, stamp: u64) {
-        let (hosts, (number, stride)) = (rig.shape.hosts_each, &mut self.next);
-        let [src, dst] = loop {
-            let other = *number + *stride;
-            let pair = [
-                Host {
-                    switch,
-                    number: *number,
-                },
-                Host {
-                    switch: self.far_end,
-                    number: other.checked_sub(hosts).unwrap_or(other),
-                },
-            ];
-            *number += 1;
-            if *number == hosts {
-                (*number, *stride) = (0, *stride % hosts + 1);
-            }
-            if pair[0].port() != pair[1].port() {
-                break pair;
-            }
-        };
-        self.open += 1;
-        rig.request(src, dst.mac(), stamp);
     }
 }
 
@@ -166,7 +131,7 @@ pub fn introduce(rig: &mut Rig, switches: &[u32]) -> anyhow::Result<()> {
                     );
                     last_answer = now;
                 }
-                rig.losses.0.take().map_or(Ok(()), Err)?;
+                rig.loss.take().map_or(Ok(()), Err)?;
             }
             let mut is_heard = is_heard.into_iter();
             unheard.retain(|_| is_heard.next() == Some(false));
@@ -189,15 +154,7 @@ impl Load {
     ) -> anyhow::Result<Work> {
         // Stamps are unique to a run, so that a late answer from the last is told apart.
         let (start, first_stamp, before) = (Instant::now(), getrandom::u64()? >> 1, rig.counts);
-        let source = |switch| {
-            Some(Source {
-                far_end: rig.shape.far_end(switch)?,
-                next: (0, 1),
-                open: 0,
-                last_answer: start,
-                last_delivery: start,
-            })
-        };
+        let source = |switch| Some(Source::new(switch, rig.shape.far_end(switch)?, first_stamp));
         let mut sources: Vec<_> = (0..rig.shape.switches).map(source).collect();
         let is_flooding = |switch| switch == 0 && self.flood.is_some();
         let paced: Vec<_> = (0..rig.shape.switches)
@@ -211,66 +168,77 @@ impl Load {
         };
         let mut nanoseconds = Histogram::new(3)?;
         let (mut flooded, mut misdirected, mut lost, mut offered) = (0, 0, 0, 0);
-        let (mut now, mut next_review, mut longest_gap) = (start, start, Duration::ZERO);
+        let (mut now, mut next_review, mut longest_gap) = (start, start, 0);
+        // What had been done by the last turn within the duration. Later answers count only for their times.
+        let (mut length, mut set_ups, mut flows) = (0, 0, 0);
 
-        while now < start + self.duration {
-            let elapsed = (now - start).as_nanos() as u64;
+        loop {
+            let (elapsed, is_offering) = (
+                (now - start).as_nanos() as u64,
+                length < self.duration.as_nanos() as u64,
+            );
             for index in 0..rig.fates.len() {
                 let (request, fate) = rig.fates[index];
-                let (switch, age) = (
-                    request.src.switch,
-                    elapsed.checked_sub(request.stamp.wrapping_sub(first_stamp)),
-                );
-                let (Some(Some(source)), Some(age)) = (sources.get_mut(switch as usize), age)
-                else {
+                let switch = request.src.switch;
+                let Some(Some(source)) = sources.get_mut(switch as usize) else {
                     continue;
                 };
-                (source.open, source.last_answer) = (source.open.saturating_sub(1), now);
+                let Some(age) = source.answer(request.stamp, elapsed) else {
+                    continue;
+                };
                 match fate {
                     Fate::Delivered if is_flooding(switch) => {}
                     Fate::Delivered => {
                         nanoseconds.record(age)?;
-                        longest_gap = longest_gap
-                            .max(now - std::mem::replace(&mut source.last_delivery, now));
+                        let gap = elapsed - std::mem::replace(&mut source.last_delivery, elapsed);
+                        longest_gap = longest_gap.max(gap);
                     }
                     Fate::Flooded => flooded += 1,
                     Fate::Misdirected => misdirected += 1,
                 }
-                if source.open < window(switch) {
-                    source.request(rig, switch, first_stamp + elapsed);
+                if is_offering && source.open < window(switch) {
+                    source.request(rig, elapsed);
                 }
+            }
+            if is_offering {
+                (length, set_ups, flows) =
+                    (elapsed, nanoseconds.len(), rig.counts.flows - before.flows);
             }
             if now >= next_review {
                 next_review = now + IDLE_TURN;
+                let (is_last_call, mut open) = (now >= start + self.duration + LAST_CALL, 0);
                 for (switch, source) in (0..)
                     .zip(&mut sources)
                     .filter_map(|(switch, it)| Some((switch, it.as_mut()?)))
                 {
-                    if now >= source.last_answer + LOST_AFTER {
-                        lost += u64::from(std::mem::take(&mut source.open))
-                            * u64::from(!is_flooding(switch));
+                    let given_up =
+                        source.give_up(elapsed) + if is_last_call { source.open } else { 0 };
+                    lost += u64::from(given_up) * u64::from(!is_flooding(switch));
+                    if is_offering {
+                        (source.open..window(switch)).for_each(|_| source.request(rig, elapsed));
                     }
-                    if source.open == 0 {
-                        source.last_answer = now;
-                    }
-                    (source.open..window(switch))
-                        .for_each(|_| source.request(rig, switch, first_stamp + elapsed));
+                    open += u64::from(source.open);
+                }
+                if !is_offering && open == 0 || is_last_call {
+                    break;
                 }
             }
             let mut patience = IDLE_TURN;
-            if let Pace::PerSecond(rate) = self.pace {
-                // Each is stamped with when it was due, so that a stall anywhere counts against all that it delays.
+            if let Pace::PerSecond(rate) = self.pace
+                && is_offering
+            {
+                // Each is timed from when it was due, so that a stall anywhere counts against all that it delays.
                 let due = |count: u64| (count as f64 * 1e9 / rate) as u64;
-                while due(offered) <= elapsed {
+                while due(offered) <= elapsed.min(self.duration.as_nanos() as u64 - 1) {
                     let switch = paced[offered as usize % paced.len()];
                     sources[switch as usize]
                         .as_mut()
                         .expect("it is a source")
-                        .request(rig, switch, first_stamp + due(offered));
+                        .request(rig, due(offered));
                     offered += 1;
                 }
                 // The kernel would oversleep anything shorter.
-                patience = Duration::from_millis((due(offered) - elapsed) / 1_000_000)
+                patience = Duration::from_millis(due(offered).saturating_sub(elapsed) / 1_000_000)
                     .saturating_sub(Duration::from_millis(1))
                     .min(IDLE_TURN);
             }
@@ -278,16 +246,14 @@ impl Load {
             meanwhile(rig, now)?;
         }
 
-        let last_deliveries = paced
-            .iter()
-            .filter_map(|&it| sources[it as usize])
-            .map(|it| now - it.last_delivery);
-        let (seconds, at) = ((now - start).as_secs_f64(), |quantile| {
+        let measured = paced.iter().filter_map(|&it| sources[it as usize].as_ref());
+        let last_gaps = measured.map(|it| length.saturating_sub(it.last_delivery));
+        let (seconds, at) = (length as f64 / 1e9, |quantile| {
             nanoseconds.value_at_quantile(quantile) as f64 / 1e3
         });
         Ok(Work {
-            set_ups_per_second: (nanoseconds.len() as f64 / seconds).round(),
-            flow_mods_per_second: ((rig.counts.flows - before.flows) as f64 / seconds).round(),
+            set_ups_per_second: (set_ups as f64 / seconds).round(),
+            flow_mods_per_second: (flows as f64 / seconds).round(),
             set_ups: nanoseconds.len(),
             flooded,
             misdirected,
@@ -301,7 +267,11 @@ impl Load {
                 p999: at(0.999),
                 max: at(1.0),
             },
-            longest_gap: last_deliveries.fold(longest_gap, Duration::max),
+            longest_gap: Duration::from_nanos(last_gaps.fold(longest_gap, u64::max)),
+            hops: match rig.shape.wiring {
+                Wiring::Lines(hops) => hops,
+                Wiring::Ring => 1,
+            },
             nanoseconds,
         })
     }

@@ -9,6 +9,7 @@ mod load;
 mod network;
 pub mod reflector;
 mod rig;
+mod source;
 mod trials;
 mod wire;
 

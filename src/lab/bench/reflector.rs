@@ -56,7 +56,7 @@ fn reflect(request: &[u8], (model, flow_length): &(Vec<u8>, usize), out: &mut Ve
         return;
     };
     let port = Host::of(Mac([a, b, c, d, e, f]))
-        .map_or(PortNo::FLOOD, Host::port)
+        .map_or(PortNo(1), Host::port)
         .0
         .to_be_bytes();
     let start = out.len();

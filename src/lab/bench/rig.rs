@@ -17,6 +17,9 @@ use crate::wire::openflow::{
     PortNo, Role, RoleMessage, RoleReason, RoleStatus, Version, Versions,
 };
 
+/// A link drops frames while its far end has this much unsent, which bounds a storm.
+const LINK_QUEUE_BYTES: usize = 16 << 20;
+
 /// What became of a test frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -58,8 +61,10 @@ pub struct Rig {
     pub counts: Counts,
     /// What came of test frames in the last turn.
     pub fates: Vec<(Request, Fate)>,
-    /// Why the latest connection ended, and how many have.
-    pub losses: (Option<anyhow::Error>, u32),
+    /// Why the latest connection ended.
+    pub loss: Option<anyhow::Error>,
+    /// When a switch was last asked for its features.
+    pub last_known_at: Option<Instant>,
     model: Vec<u8>,
     frame_size: usize,
     events: Option<Events>,
@@ -91,7 +96,8 @@ impl Rig {
             switches: Vec::new(),
             counts: Counts::default(),
             fates: Vec::new(),
-            losses: (None, 0),
+            loss: None,
+            last_known_at: None,
             model,
             frame_size,
             events: Some(Events::with_capacity(1024)),
@@ -223,10 +229,8 @@ impl Rig {
             self.controllers[index % self.controllers.len()],
         );
         self.wires[index] = None;
-        self.losses = (
-            Some(error.context(format!("switch {switch} has no connection to {controller}"))),
-            self.losses.1 + 1,
-        );
+        self.loss =
+            Some(error.context(format!("switch {switch} has no connection to {controller}")));
     }
 
     fn read(&mut self, index: usize, mut is_readable: bool, is_ending: bool) -> anyhow::Result<()> {
@@ -311,6 +315,10 @@ impl Rig {
             Message::RoleRequest(claim) => {
                 self.change_role(index, switch, header.xid, claim, bytes)
             }
+            Message::FeaturesRequest => {
+                self.last_known_at = Some(Instant::now());
+                wire.answer(&shape, switch, header, &message)
+            }
             _ => wire.answer(&shape, switch, header, &message),
         }
         self.wire(index);
@@ -371,10 +379,9 @@ impl Rig {
                     .any(|it| it.is_known && it.role != Role::Slave);
                 state.has_probed[end] |= request.is_none() && is_heard;
                 for index in self.wires_of(next) {
-                    if let Some(wire) = self
-                        .wire(index)
-                        .filter(|it| it.is_known && it.role != Role::Slave)
-                    {
+                    if let Some(wire) = self.wire(index).filter(|it| {
+                        it.is_known && it.role != Role::Slave && it.outbox.len() < LINK_QUEUE_BYTES
+                    }) {
                         packet_in(wire.version, in_port, packet.data, &mut wire.outbox);
                     }
                 }

@@ -36,7 +36,7 @@ pub struct Bench {
 pub struct Discovery {
     /// From the first connection until a probe has crossed every link both ways.
     pub discovery_ms: f64,
-    /// From a port's status until a flow leads round the dead link.
+    /// From a port's status until a new flow leads round the dead link.
     pub repair_ms: Option<f64>,
 }
 
@@ -63,7 +63,7 @@ fn milliseconds(time: Duration) -> f64 {
 }
 
 fn insist_on_connections(rig: &mut Rig, _: Instant) -> anyhow::Result<()> {
-    rig.losses.0.take().map_or(Ok(()), Err)
+    rig.loss.take().map_or(Ok(()), Err)
 }
 
 /// False if the time runs out.
@@ -124,14 +124,6 @@ impl Bench {
                 ..*load
             }
             .run(&mut rig, insist_on_connections)?;
-            // What is still open would otherwise be a queue ahead of the next run's requests.
-            let mut last_answer = Instant::now();
-            wait_until(&mut rig, PATIENCE, |it| {
-                if !it.fates.is_empty() {
-                    last_answer = Instant::now();
-                }
-                last_answer.elapsed() > WARM_UP / 6
-            })?;
             if work.set_ups > 0 && work.flooded == 0 {
                 break;
             }
@@ -199,9 +191,10 @@ impl Bench {
     pub fn sessions(&self) -> anyhow::Result<Sessions> {
         let (mut rig, start) = (self.rig()?, Instant::now());
         let connected = self.connect(&mut rig);
-        let (connect_ms, held_at) = (milliseconds(start.elapsed()), Instant::now());
+        let held_at = Instant::now();
+        let connect_ms = milliseconds(rig.last_known_at.unwrap_or(held_at) - start);
         while rig.turn(TURN)? < held_at + SESSION_HOLD {}
-        match connected.err().or(rig.losses.0.take()) {
+        match connected.err().or(rig.loss.take()) {
             Some(error) if rig.known() == 0 => Err(error),
             limit => Ok(Sessions {
                 sessions: rig.known(),
@@ -229,6 +222,7 @@ impl Bench {
             ..load
         }
         .run(&mut rig, insist_on_connections)?;
+        usual.check()?;
         let Some(master) = rig.master(0) else {
             bail!("no controller has made itself the first switch's master");
         };
@@ -247,8 +241,12 @@ impl Bench {
             Ok(())
         })?;
         let (broken_at, mut child) = started.context("the run was too short for a fault")?;
-        let status = child.wait()?;
+        let Some(status) = child.try_wait()? else {
+            child.kill().and_then(|()| child.wait())?;
+            bail!("the fault's command had not ended by the end of the run");
+        };
         ensure!(status.success(), "the fault's command failed, {status}");
+        across.check()?;
         let claims: Option<Vec<_>> = rig
             .switches
             .iter()

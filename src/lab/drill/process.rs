@@ -6,12 +6,13 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, ensure};
 use nix::sys::prctl::set_pdeathsig;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use socket2::{Domain, Socket, Type};
 
@@ -64,7 +65,7 @@ impl Process {
         Self::spawn(command)
     }
 
-    /// Starts another program, which `greylag` ties to this one.
+    /// Starts another program, which `greylag` ties to this one. Dropping it kills its children too.
     pub fn start_other(
         greylag: &Path,
         words: impl Iterator<Item = String>,
@@ -73,6 +74,7 @@ impl Process {
         command
             .args(["run-as", &std::process::id().to_string(), "SIGKILL", "--"])
             .args(words)
+            .process_group(0)
             .stdin(Stdio::null());
         Self::spawn(command)
     }
@@ -121,7 +123,10 @@ fn scratch() -> anyhow::Result<File> {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Either fails only if it has gone already.
+        // These fail only if it has gone already, or leads no group.
+        if self.exit_status().is_none() {
+            let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGKILL);
+        }
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
