@@ -22,6 +22,8 @@ use crate::wire::peer::proto::Call;
 
 /// Switches are read for this long, and then peers and timers have their turn.
 const SWITCH_TURN: Duration = Duration::from_millis(1);
+/// A write to each of 10,000 switches takes longer than followers wait for an echo.
+const WRITES_AT_ONCE: u32 = 128;
 
 const HAS_CONTROLS: &str = "a node that is a station is given its controls";
 
@@ -92,6 +94,7 @@ pub struct EventLoop {
     outlets: Outlets,
     jobs: mpsc::Receiver<Job>,
     histograms: Histograms,
+    has_unwritten: bool,
     is_done: bool,
 }
 
@@ -123,6 +126,7 @@ impl EventLoop {
             poll,
             jobs,
             histograms: Histograms::default(),
+            has_unwritten: false,
             is_done: false,
         };
         event_loop.follow_plan(Instant::now(), plan);
@@ -142,7 +146,8 @@ impl EventLoop {
         let mut events = Events::with_capacity(1024);
         while !self.is_done {
             self.switches.resume(&self.node);
-            let has_backlog = self.switches.has_readable()
+            let has_backlog = self.has_unwritten
+                || self.switches.has_readable()
                 || self
                     .outlets
                     .station
@@ -212,9 +217,15 @@ impl EventLoop {
 
     fn carry_out(&mut self, now: Instant) {
         let (node, registry) = (&mut self.node, self.poll.registry());
-        while let Some(output) = node.poll_output() {
+        let mut writes = 0;
+        while (writes < WRITES_AT_ONCE || self.is_done)
+            && let Some(output) = node.poll_output()
+        {
             match output {
-                Output::Write(id) => self.switches.write(now, node, id),
+                Output::Write(id) => {
+                    self.switches.write(now, node, id);
+                    writes += 1;
+                }
                 Output::Dial(id, address) => self.switches.dial(now, node, registry, (id, address)),
                 Output::Routes(routes) => self
                     .peers
@@ -250,5 +261,6 @@ impl EventLoop {
                 Output::Exit => self.is_done = true,
             }
         }
+        self.has_unwritten = writes >= WRITES_AT_ONCE;
     }
 }

@@ -100,7 +100,10 @@ impl Rig {
             last_known_at: None,
             model,
             frame_size,
-            events: Some(Events::with_capacity(1024)),
+            // A turn may write to every switch, so it must be able to read from every one.
+            events: Some(Events::with_capacity(
+                shape.switches as usize * controllers.len(),
+            )),
             buffer: vec![0; 256 << 10],
         })
     }
