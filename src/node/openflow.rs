@@ -21,6 +21,8 @@ const CONTEST: Duration = Duration::from_millis(150);
 /// yield it to, and on any other node.
 const EAGER_ECHO: Duration = Duration::from_millis(100);
 const LAZY_ECHO: Duration = Duration::from_secs(1);
+/// Past 1,000 switches the eager period grows by this for each, so that echoes do not fill a core.
+const ECHO_SPACING: Duration = Duration::from_micros(100);
 
 impl Node {
     /// Takes a connection that a switch made.
@@ -217,6 +219,7 @@ impl Node {
         // In a mesh, the hails already show who is in reach.
         let is_eager = self.cluster.has_company() && !self.is_in_mesh();
         let ids: Vec<_> = self.switches.all().map(|(id, _)| id).collect();
+        let eager_echo = (ECHO_SPACING * ids.len() as u32).clamp(EAGER_ECHO, LAZY_ECHO);
         for id in ids {
             let connection = &self.switches[id];
             let (session, age) = (&connection.session, now - connection.session.since());
@@ -226,7 +229,7 @@ impl Node {
             let eager = is_eager && session.roles().is_master();
             let next_echo = session
                 .liveness
-                .next_echo(if eager { EAGER_ECHO } else { LAZY_ECHO });
+                .next_echo(if eager { eager_echo } else { LAZY_ECHO });
             match connection.state {
                 State::Handshaking if age >= patience && connection.dialled.is_some() => {
                     self.close(now, id);

@@ -27,6 +27,7 @@ mod several_controllers;
 mod start_errors;
 mod state_dir;
 mod status;
+mod stored;
 mod strangers;
 mod versions;
 mod vlans;
