@@ -139,3 +139,19 @@ fn completions_and_man_pages_cover_the_subcommands() {
     );
     assert!(!folder.path().join("greylag-run-as.1").exists());
 }
+
+#[test]
+fn every_test_that_a_promise_names_exists() {
+    let files = ["fleet", "daemon", "station"]
+        .iter()
+        .flat_map(|it| fs::read_dir(root().join("tests").join(it)).unwrap());
+    let tests: String = files
+        .map(|it| fs::read_to_string(it.unwrap().path()).unwrap())
+        .collect();
+    let page = fs::read_to_string(root().join("docs/reliability.md")).unwrap();
+    let names: Vec<_> = page.split('`').skip(1).step_by(2).collect();
+    assert!(!names.is_empty());
+    for name in names {
+        assert!(tests.contains(&format!("#[test]\nfn {name}()")), "{name}");
+    }
+}
