@@ -9,8 +9,8 @@ use anyhow::ensure;
 use crate::node::{ConnectionId, Node, Settings};
 use crate::wire::frame::{Ethernet, Mac, Vlan};
 use crate::wire::openflow::{
-    Dpid, Features, Generation, Hello, List, MatchBuf, Message, NO_BUFFER, PacketIn,
-    PacketInReason, Port, PortNo, Role, RoleMessage, Version, next_message,
+    Dpid, Features, Generation, Hello, List, MatchBuf, Message, PacketIn, Port, PortNo, Role,
+    RoleMessage, Version, next_message,
 };
 
 /// A busy switch's PACKET_INs are read about this many at a time.
@@ -113,15 +113,7 @@ fn packet_in(from: usize) -> anyhow::Result<Vec<u8>> {
     };
     frame.encode(&mut data);
     let fields = MatchBuf::new().in_port(PORTS[from]);
-    let packet = PacketIn {
-        buffer_id: NO_BUFFER,
-        total_len: data.len() as u16,
-        reason: PacketInReason::TABLE_MISS,
-        table: 0,
-        cookie: 0,
-        fields: fields.view(),
-        data: &data,
-    };
+    let packet = PacketIn::miss(fields.view(), &data);
     encode(Message::PacketIn(packet), 0)
 }
 

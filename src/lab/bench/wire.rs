@@ -9,8 +9,8 @@ use crate::daemon::write_some;
 use crate::switch::Inbox;
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{
-    Desc, Dpid, Features, Header, Hello, List, MatchBuf, Message, MessageType, NO_BUFFER, PacketIn,
-    PacketInReason, Port, PortNo, PortReason, PortStatus, Role, SwitchConfig, Version, Versions,
+    Desc, Dpid, Features, Header, Hello, List, MatchBuf, Message, MessageType, PacketIn, Port,
+    PortNo, PortReason, PortStatus, Role, SwitchConfig, Version, Versions,
 };
 
 /// Where a PACKET_IN has its ingress port.
@@ -38,15 +38,7 @@ fn port(switch: u32, number: PortNo) -> Port<'static> {
 
 pub fn packet_in(version: Version, in_port: PortNo, data: &[u8], out: &mut Vec<u8>) {
     let fields = MatchBuf::new().in_port(in_port);
-    let packet = PacketIn {
-        buffer_id: NO_BUFFER,
-        total_len: data.len() as u16,
-        reason: PacketInReason::TABLE_MISS,
-        table: 0,
-        cookie: 0,
-        fields: fields.view(),
-        data,
-    };
+    let packet = PacketIn::miss(fields.view(), data);
     // A frame too long for a PACKET_IN is lost, as on any switch.
     let _ = Message::PacketIn(packet).encode(version, 0, out);
 }

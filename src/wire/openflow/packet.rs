@@ -50,6 +50,19 @@ pub struct PacketIn<'a> {
 }
 
 impl<'a> PacketIn<'a> {
+    /// A whole frame that the first table had no flow for.
+    pub const fn miss(fields: Match<'a>, data: &'a [u8]) -> Self {
+        Self {
+            buffer_id: NO_BUFFER,
+            total_len: data.len() as u16,
+            reason: PacketInReason::TABLE_MISS,
+            table: 0,
+            cookie: 0,
+            fields,
+            data,
+        }
+    }
+
     /// `None` only if the switch breaks the specification.
     #[inline]
     pub fn in_port(&self) -> Option<PortNo> {
