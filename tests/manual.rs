@@ -149,7 +149,8 @@ fn every_test_that_a_promise_names_exists() {
         .map(|it| fs::read_to_string(it.unwrap().path()).unwrap())
         .collect();
     let page = fs::read_to_string(root().join("docs/reliability.md")).unwrap();
-    let names: Vec<_> = page.split('`').skip(1).step_by(2).collect();
+    let quoted = page.split('`').skip(1).step_by(2);
+    let names: Vec<_> = quoted.filter(|it| !it.starts_with("greylag ")).collect();
     assert!(!names.is_empty());
     for name in names {
         assert!(tests.contains(&format!("#[test]\nfn {name}()")), "{name}");

@@ -40,7 +40,9 @@ impl Electorate<'_> {
     pub fn group(&self) -> Graph {
         let gone = self.lost.map(|reign| reign.master);
         let graph = self.directory.graph(gone, |id| {
-            if id == self.id || self.directory.appointment(id).is_some() {
+            // A master that dies just after it has won leaves appointments that still look open.
+            let appointment = self.directory.appointment(id);
+            if id == self.id || appointment.is_some_and(|it| Some(it) != self.lost) {
                 return id == self.id;
             }
             if self.neighbours.is_up(id) {

@@ -47,7 +47,8 @@ fn they_tell_of_a_failover_and_the_flows_after_it() {
         (rise(winner, "failover_seconds_count") > 0.0).then_some(())
     });
     assert_eq!(rise(winner, "failover_seconds_count"), 1.0);
-    assert_eq!(rise(follower, "failover_seconds_count"), 0.0);
+    let logs = [follower, winner].map(|it| it.process.log()).join("\n");
+    assert_eq!(rise(follower, "failover_seconds_count"), 0.0, "{logs}");
     let failover = winner.status().unwrap().failover.unwrap();
     let outage = failover.claimed.unwrap() - failover.last_alive;
     assert!((rise(winner, "failover_seconds_sum") - outage).abs() < 1e-3);

@@ -157,14 +157,6 @@ impl Fleet {
     /// Kills the master, and yields its successor's index among those that are left.
     pub fn fail_over(&mut self, switches: &Switches) -> usize {
         let master = self.wait_until_whole(switches);
-        // Followers that have yet to hear each other would both win, and merge afterwards.
-        wait_for("every node to hear every other", || {
-            let hears_all = |it: &Member| {
-                it.status()
-                    .is_some_and(|it| it.neighbours.len() == self.0.len() - 1)
-            };
-            self.0.iter().all(hears_all).then_some(())
-        });
         drop(self.0.remove(master));
         self.wait_until_whole(switches)
     }
