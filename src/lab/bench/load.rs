@@ -7,7 +7,7 @@ use hdrhistogram::Histogram;
 use serde::Serialize;
 
 use super::network::{HOST_PORTS, Host, Wiring};
-use super::rig::{Fate, Rig};
+use super::rig::{Counts, Fate, Rig};
 use super::source::{LOST_AFTER, Source};
 use crate::wire::frame::Mac;
 
@@ -152,127 +152,184 @@ impl Load {
         rig: &mut Rig,
         mut meanwhile: impl FnMut(&mut Rig, Instant) -> anyhow::Result<()>,
     ) -> anyhow::Result<Work> {
-        // Stamps are unique to a run, so that a late answer from the last is told apart.
-        let (start, first_stamp, before) = (Instant::now(), getrandom::u64()? >> 1, rig.counts);
-        let source = |switch| Some(Source::new(switch, rig.shape.far_end(switch)?, first_stamp));
-        let mut sources: Vec<_> = (0..rig.shape.switches).map(source).collect();
-        let is_flooding = |switch| switch == 0 && self.flood.is_some();
-        let paced: Vec<_> = (0..rig.shape.switches)
-            .filter(|&it| sources[it as usize].is_some() && !is_flooding(it))
-            .collect();
-        let window = |switch| match self.pace {
-            _ if is_flooding(switch) => self.flood.unwrap_or_default(),
-            Pace::InFlight(count) => count,
-            Pace::Lone => u32::from(switch == 0),
-            Pace::PerSecond(_) => 0,
-        };
-        let mut nanoseconds = Histogram::new(3)?;
-        let (mut flooded, mut misdirected, mut lost, mut offered) = (0, 0, 0, 0);
-        let (mut now, mut next_review, mut longest_gap) = (start, start, 0);
-        // What had been done by the last turn within the duration. Later answers count only for their times.
-        let (mut length, mut set_ups, mut flows) = (0, 0, 0);
-
+        let (mut run, start) = (Run::new(*self, rig)?, Instant::now());
+        let (mut now, mut next_review) = (start, start);
         loop {
-            let (elapsed, is_offering) = (
-                (now - start).as_nanos() as u64,
-                length < self.duration.as_nanos() as u64,
-            );
-            for index in 0..rig.fates.len() {
-                let (request, fate) = rig.fates[index];
-                let switch = request.src.switch;
-                let Some(Some(source)) = sources.get_mut(switch as usize) else {
-                    continue;
-                };
-                let Some(age) = source.answer(request.stamp, elapsed) else {
-                    continue;
-                };
-                match fate {
-                    Fate::Delivered if is_flooding(switch) => {}
-                    Fate::Delivered => {
-                        nanoseconds.record(age)?;
-                        let gap = elapsed - std::mem::replace(&mut source.last_delivery, elapsed);
-                        longest_gap = longest_gap.max(gap);
-                    }
-                    Fate::Flooded => flooded += 1,
-                    Fate::Misdirected => misdirected += 1,
-                }
-                if is_offering && source.open < window(switch) {
-                    source.request(rig, elapsed);
-                }
-            }
-            if is_offering {
-                (length, set_ups, flows) =
-                    (elapsed, nanoseconds.len(), rig.counts.flows - before.flows);
-            }
+            let elapsed = (now - start).as_nanos() as u64;
+            run.take_answers(rig, elapsed)?;
             if now >= next_review {
                 next_review = now + IDLE_TURN;
-                let (is_last_call, mut open) = (now >= start + self.duration + LAST_CALL, 0);
-                for (switch, source) in (0..)
-                    .zip(&mut sources)
-                    .filter_map(|(switch, it)| Some((switch, it.as_mut()?)))
-                {
-                    let given_up =
-                        source.give_up(elapsed) + if is_last_call { source.open } else { 0 };
-                    lost += u64::from(given_up) * u64::from(!is_flooding(switch));
-                    if is_offering {
-                        (source.open..window(switch)).for_each(|_| source.request(rig, elapsed));
-                    }
-                    open += u64::from(source.open);
-                }
-                if !is_offering && open == 0 || is_last_call {
-                    break;
+                let is_last_call = now >= start + self.duration + LAST_CALL;
+                if run.review(rig, elapsed, is_last_call) {
+                    return Ok(run.into_work(rig));
                 }
             }
-            let mut patience = IDLE_TURN;
-            if let Pace::PerSecond(rate) = self.pace
-                && is_offering
-            {
-                // Each is timed from when it was due, so that a stall anywhere counts against all that it delays.
-                let due = |count: u64| (count as f64 * 1e9 / rate) as u64;
-                while due(offered) <= elapsed.min(self.duration.as_nanos() as u64 - 1) {
-                    let switch = paced[offered as usize % paced.len()];
-                    sources[switch as usize]
-                        .as_mut()
-                        .expect("it is a source")
-                        .request(rig, due(offered));
-                    offered += 1;
-                }
-                // The kernel would oversleep anything shorter.
-                patience = Duration::from_millis(due(offered).saturating_sub(elapsed) / 1_000_000)
-                    .saturating_sub(Duration::from_millis(1))
-                    .min(IDLE_TURN);
-            }
+            let patience = run.offer_what_is_due(rig, elapsed);
             now = rig.turn(patience)?;
             meanwhile(rig, now)?;
         }
+    }
 
-        let measured = paced.iter().filter_map(|&it| sources[it as usize].as_ref());
-        let last_gaps = measured.map(|it| length.saturating_sub(it.last_delivery));
-        let (seconds, at) = (length as f64 / 1e9, |quantile| {
-            nanoseconds.value_at_quantile(quantile) as f64 / 1e3
-        });
-        Ok(Work {
-            set_ups_per_second: (set_ups as f64 / seconds).round(),
-            flow_mods_per_second: (flows as f64 / seconds).round(),
-            set_ups: nanoseconds.len(),
-            flooded,
-            misdirected,
-            wrong_flows: rig.counts.wrong_flows - before.wrong_flows,
-            lost,
+    fn is_flooding(&self, switch: u32) -> bool {
+        switch == 0 && self.flood.is_some()
+    }
+
+    /// How many requests a switch keeps open.
+    fn window(&self, switch: u32) -> u32 {
+        match self.pace {
+            _ if self.is_flooding(switch) => self.flood.unwrap_or_default(),
+            Pace::InFlight(count) => count,
+            Pace::Lone => u32::from(switch == 0),
+            Pace::PerSecond(_) => 0,
+        }
+    }
+}
+
+/// A load that is under way. Times are in nanoseconds from its start.
+struct Run {
+    load: Load,
+    /// By switch.
+    sources: Vec<Option<Source>>,
+    /// The switches whose answers count.
+    measured: Vec<u32>,
+    before: Counts,
+    is_offering: bool,
+    offered: u64,
+    nanoseconds: Histogram<u64>,
+    flooded: u64,
+    misdirected: u64,
+    lost: u64,
+    longest_gap: u64,
+    /// These three are as of the last turn within the duration. Later answers count only for their times.
+    length: u64,
+    set_ups: u64,
+    flows: u64,
+}
+
+impl Run {
+    fn new(load: Load, rig: &Rig) -> anyhow::Result<Self> {
+        // Stamps are unique to a run, so that a late answer from the last is told apart.
+        let first_stamp = getrandom::u64()? >> 1;
+        let source = |switch| Some(Source::new(switch, rig.shape.far_end(switch)?, first_stamp));
+        let sources: Vec<_> = (0..rig.shape.switches).map(source).collect();
+        let is_measured = |&it: &u32| sources[it as usize].is_some() && !load.is_flooding(it);
+        Ok(Self {
+            load,
+            measured: (0..rig.shape.switches).filter(is_measured).collect(),
+            sources,
+            before: rig.counts,
+            is_offering: true,
+            offered: 0,
+            nanoseconds: Histogram::new(3)?,
+            flooded: 0,
+            misdirected: 0,
+            lost: 0,
+            longest_gap: 0,
+            length: 0,
+            set_ups: 0,
+            flows: 0,
+        })
+    }
+
+    /// Tallies the last turn's answers, and makes a new request for each.
+    fn take_answers(&mut self, rig: &mut Rig, elapsed: u64) -> anyhow::Result<()> {
+        self.is_offering = self.length < self.load.duration.as_nanos() as u64;
+        for index in 0..rig.fates.len() {
+            let (request, fate) = rig.fates[index];
+            let switch = request.src.switch;
+            let Some(Some(source)) = self.sources.get_mut(switch as usize) else {
+                continue;
+            };
+            let Some(age) = source.answer(request.stamp, elapsed) else {
+                continue;
+            };
+            match fate {
+                Fate::Delivered if self.load.is_flooding(switch) => {}
+                Fate::Delivered => {
+                    self.nanoseconds.record(age)?;
+                    let gap = elapsed - std::mem::replace(&mut source.last_delivery, elapsed);
+                    self.longest_gap = self.longest_gap.max(gap);
+                }
+                Fate::Flooded => self.flooded += 1,
+                Fate::Misdirected => self.misdirected += 1,
+            }
+            if self.is_offering && source.open < self.load.window(switch) {
+                source.request(rig, elapsed);
+            }
+        }
+        if self.is_offering {
+            (self.length, self.set_ups) = (elapsed, self.nanoseconds.len());
+            self.flows = rig.counts.flows - self.before.flows;
+        }
+        Ok(())
+    }
+
+    /// Gives up the requests that are lost, and fills the windows. True if the run is over.
+    fn review(&mut self, rig: &mut Rig, elapsed: u64, is_last_call: bool) -> bool {
+        let mut has_open = false;
+        for (switch, source) in (0..).zip(&mut self.sources) {
+            let Some(source) = source else { continue };
+            let given_up = source.give_up(elapsed) + if is_last_call { source.open } else { 0 };
+            self.lost += u64::from(given_up) * u64::from(!self.load.is_flooding(switch));
+            if self.is_offering {
+                (source.open..self.load.window(switch)).for_each(|_| source.request(rig, elapsed));
+            }
+            has_open |= source.open > 0;
+        }
+        is_last_call || !self.is_offering && !has_open
+    }
+
+    /// Keeps up a fixed rate, and yields how long the next turn may wait.
+    fn offer_what_is_due(&mut self, rig: &mut Rig, elapsed: u64) -> Duration {
+        let (Pace::PerSecond(rate), true) = (self.load.pace, self.is_offering) else {
+            return IDLE_TURN;
+        };
+        // Each is timed from when it was due, so that a stall anywhere counts against all that it delays.
+        let due = |count: u64| (count as f64 * 1e9 / rate) as u64;
+        while due(self.offered) <= elapsed.min(self.load.duration.as_nanos() as u64 - 1) {
+            let switch = self.measured[self.offered as usize % self.measured.len()];
+            let source = self.sources[switch as usize]
+                .as_mut()
+                .expect("it is a source");
+            source.request(rig, due(self.offered));
+            self.offered += 1;
+        }
+        // The kernel would oversleep anything shorter.
+        Duration::from_millis(due(self.offered).saturating_sub(elapsed) / 1_000_000)
+            .saturating_sub(Duration::from_millis(1))
+            .min(IDLE_TURN)
+    }
+
+    fn into_work(self, rig: &Rig) -> Work {
+        let measured = self
+            .measured
+            .iter()
+            .filter_map(|&it| self.sources[it as usize].as_ref());
+        let last_gaps = measured.map(|it| self.length.saturating_sub(it.last_delivery));
+        let per_second = |count: u64| (count as f64 * 1e9 / self.length as f64).round();
+        let at = |quantile| self.nanoseconds.value_at_quantile(quantile) as f64 / 1e3;
+        Work {
+            set_ups_per_second: per_second(self.set_ups),
+            flow_mods_per_second: per_second(self.flows),
+            set_ups: self.nanoseconds.len(),
+            flooded: self.flooded,
+            misdirected: self.misdirected,
+            wrong_flows: rig.counts.wrong_flows - self.before.wrong_flows,
+            lost: self.lost,
             microseconds: Times {
-                mean: nanoseconds.mean().round() / 1e3,
+                mean: self.nanoseconds.mean().round() / 1e3,
                 p50: at(0.5),
                 p90: at(0.9),
                 p99: at(0.99),
                 p999: at(0.999),
                 max: at(1.0),
             },
-            longest_gap: Duration::from_nanos(last_gaps.fold(longest_gap, u64::max)),
+            longest_gap: Duration::from_nanos(last_gaps.fold(self.longest_gap, u64::max)),
             hops: match rig.shape.wiring {
                 Wiring::Lines(hops) => hops,
                 Wiring::Ring => 1,
             },
-            nanoseconds,
-        })
+            nanoseconds: self.nanoseconds,
+        }
     }
 }
