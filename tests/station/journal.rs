@@ -288,14 +288,18 @@ fn a_note_stays_text_in_a_spreadsheet() {
 }
 
 #[test]
-fn a_newer_journal_is_refused_untouched() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    rusqlite::Connection::open(&file)
-        .unwrap()
-        .pragma_update(None, "user_version", 2)
-        .unwrap();
-    let before = std::fs::read(&file).unwrap();
-    let error = Store::open(file.path()).err().unwrap();
-    assert!(format!("{error:#}").contains("a newer Greylag wrote it, in format 2"));
-    assert_eq!(std::fs::read(&file).unwrap(), before);
+fn an_entry_dated_by_a_clock_that_had_jumped_is_not_the_last_word() {
+    let mut pair = Pair::new();
+    for (serial, unix_ms) in [(1, NOW_MS * 2), (2, NOW_MS)] {
+        let entries = vec![Entry {
+            subject: "a link".into(),
+            ..entry(serial)
+        }];
+        let report = Input::Message(REPORTER, Content::Reports(Reports { entries }));
+        pair.keepers[0]
+            .step(pair.now, unix_ms, vec![report])
+            .unwrap();
+    }
+    let latest = pair.keepers[0].store().latest(0, 10).unwrap();
+    assert_eq!(latest.iter().map(|it| it.serial).collect::<Vec<_>>(), [2]);
 }

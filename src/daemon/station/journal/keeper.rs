@@ -124,7 +124,7 @@ impl Keeper {
                                 time_ms: unix_ms.saturating_sub(entry.time_ms),
                                 ..entry
                             };
-                            added += i64::from(store.add(head, &entry, 0)?);
+                            added += i64::from(store.add(head, &entry, 0, unix_ms)?);
                         }
                         owed.extend(last.map(|it| (from, (head.last_row, it))));
                     }
@@ -136,9 +136,9 @@ impl Keeper {
                     }) => {
                         let mut have = store.copied_from(journal)?;
                         if (after..last).contains(&have) {
-                            entries
-                                .iter()
-                                .try_for_each(|it| store.add(head, it, journal).map(drop))?;
+                            entries.iter().try_for_each(|it| {
+                                store.add(head, it, journal, unix_ms).map(drop)
+                            })?;
                             store.set_copied_from(journal, last)?;
                             have = last;
                         }

@@ -1,6 +1,7 @@
 //! The station's journal, and the thread that keeps it.
 
 mod keeper;
+mod retention;
 mod store;
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 pub use store::{Filter, Store};
 
+use self::retention::Retention;
 use crate::daemon::event_loop::Handle;
 use crate::station::JOURNAL;
 use crate::wire::peer::proto::Entry;
@@ -19,6 +21,8 @@ pub const FILE: &str = "journal.sqlite";
 pub const KINDS: [&str; 7] = [
     "load", "election", "failover", "link", "host", "station", "note",
 ];
+/// The end of the year 9999.
+const LAST_PRINTABLE_MS: i64 = 253_402_300_799_999;
 /// A purge always writes, so it also shows whether a disk that failed works again.
 const PURGE_PERIOD: Duration = Duration::from_secs(5);
 
@@ -38,7 +42,8 @@ pub struct Line {
 
 impl From<Entry> for Line {
     fn from(entry: Entry) -> Self {
-        let at = UNIX_EPOCH + Duration::from_millis(entry.time_ms.max(0) as u64);
+        let at =
+            UNIX_EPOCH + Duration::from_millis(entry.time_ms.clamp(0, LAST_PRINTABLE_MS) as u64);
         Self {
             at: humantime::format_rfc3339_millis(at).to_string(),
             id: format!("{}-{:016x}-{}", entry.node, entry.boot, entry.serial),
@@ -86,6 +91,12 @@ pub fn spawn(
     inputs: Receiver<Input>,
     node: Handle,
 ) -> anyhow::Result<()> {
+    let newest = Some(store.newest()?).filter(|&it| it > 0);
+    let retention = Retention::new(
+        retention,
+        Instant::now(),
+        newest.unwrap_or(unix_ms(Duration::ZERO)),
+    );
     let keeper = Keeper::new(store)?;
     std::thread::Builder::new()
         .name("journal".into())
@@ -95,7 +106,7 @@ pub fn spawn(
 
 fn keep(
     mut keeper: Keeper,
-    retention: Duration,
+    mut retention: Retention,
     inputs: &Receiver<Input>,
     node: &Handle,
 ) -> Option<()> {
@@ -117,7 +128,7 @@ fn keep(
             .map_err(|it| it.to_string())
             .and(verdict);
         if now >= next_purge {
-            let purged = keeper.purge(unix_ms(retention));
+            let purged = keeper.purge(retention.cutoff(now, unix_ms(Duration::ZERO)));
             next_purge = now + PURGE_PERIOD * u32::from(!matches!(purged, Ok(true)));
             verdict = match keeper.store().has_file() {
                 true => purged.map(drop).map_err(|it| it.to_string()),

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Result, Row, params};
 
+use super::retention::SLACK_MS;
 use crate::wire::peer::proto::Entry;
 
 const VERSION: i64 = 1;
@@ -127,7 +128,7 @@ impl Store {
     }
 
     /// Adds an entry of the journal `source`, or with 0 of a node. False if it is here already.
-    pub fn add(&self, head: &mut Head, entry: &Entry, source: i64) -> Result<bool> {
+    pub fn add(&self, head: &mut Head, entry: &Entry, source: i64, unix_ms: i64) -> Result<bool> {
         let Entry {
             node,
             boot,
@@ -150,11 +151,17 @@ impl Store {
         }
         (head.last_row, head.entries) = (row, head.entries + 1);
         if !subject.is_empty() {
+            // What was dated by a clock that had jumped ahead must not stay the last word.
             let upsert = "INSERT INTO latest VALUES (?1, ?2, ?3, ?4)
-                ON CONFLICT (kind, subject) DO UPDATE SET row = ?3, at_ms = ?4 WHERE at_ms <= ?4";
-            self.0
-                .prepare_cached(upsert)?
-                .execute(params![kind, subject, row, time_ms])?;
+                ON CONFLICT (kind, subject) DO UPDATE SET row = ?3, at_ms = ?4
+                WHERE at_ms <= ?4 OR at_ms > ?5";
+            self.0.prepare_cached(upsert)?.execute(params![
+                kind,
+                subject,
+                row,
+                time_ms,
+                unix_ms.saturating_add(SLACK_MS)
+            ])?;
         }
         Ok(true)
     }
