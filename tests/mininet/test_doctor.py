@@ -24,6 +24,7 @@ SWITCH_MISTAKES = [
     ("fail-mode", "set-fail-mode br2 standalone"),
     ("fail-mode", "del-fail-mode br2"),
     ("in-band", "remove Bridge br2 other_config disable-in-band"),
+    ("vlan", "set Port br2 tag=10"),
     ("controller", "del-controller br2"),
     ("controller", f"set-controller br2 {CONTROLLERS[0]} {CONTROLLERS[1]}"),
     ("dpid", "set Bridge br2 other_config:datapath-id=0000000000000001"),

@@ -130,6 +130,16 @@ fn check_settings(bridge: &Bridge, report: &mut Report) {
             set(bridge, "other_config:disable-in-band=true"),
         );
     }
+    for port in &bridge.vlan_ports {
+        let problem = format!(
+            "Port {port} of bridge {name} has a tag or trunks, which keep nobody apart under a controller. Tag on the hosts, or add rules."
+        );
+        report.add(
+            "vlan",
+            problem,
+            command(["ovs-vsctl", "clear", "Port", port, "tag", "trunks"]),
+        );
+    }
 }
 
 fn check_controllers(bridge: &Bridge, setup: &Setup, report: &mut Report) {

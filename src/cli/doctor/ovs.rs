@@ -15,6 +15,8 @@ pub struct Bridge {
     pub is_secure: bool,
     pub has_in_band_flows: bool,
     pub ports: Vec<String>,
+    /// Those that are given VLANs, which only the NORMAL action heeds.
+    pub vlan_ports: Vec<String>,
     /// Its controllers and listeners, such as `tcp:192.0.2.1:6653`.
     pub targets: Vec<String>,
 }
@@ -46,7 +48,7 @@ fn list<Row: DeserializeOwned>(table: &str, columns: &str) -> anyhow::Result<Vec
 /// In order of name.
 pub fn bridges() -> anyhow::Result<Vec<Bridge>> {
     let controllers: Vec<[String; 3]> = list("Controller", "_uuid,target,connection_mode")?;
-    let ports: Vec<[String; 2]> = list("Port", "_uuid,name")?;
+    let ports: Vec<[String; 4]> = list("Port", "_uuid,name,tag,trunks")?;
     let rows: Vec<[String; 7]> = list(
         "Bridge",
         "name,datapath_id,protocols,fail_mode,other_config,controller,ports",
@@ -64,15 +66,15 @@ pub fn bridges() -> anyhow::Result<Vec<Bridge>> {
         let is_in_band = |[_, target, mode]: &[String; 3]| {
             mode != "out-of-band" && (target.starts_with("tcp:") || target.starts_with("ssl:"))
         };
+        let own_ports = || ports.iter().filter(|[id, ..]| port_ids.contains(id));
+        let vlan_ports =
+            own_ports().filter(|[.., tag, trunks]| !(tag.is_empty() && trunks.is_empty()));
         Bridge {
             name,
             dpid: dpid.parse().ok(),
             protocols,
-            ports: ports
-                .iter()
-                .filter(|[id, _]| port_ids.contains(id))
-                .map(|[_, name]| name.clone())
-                .collect(),
+            ports: own_ports().map(|[_, name, ..]| name.clone()).collect(),
+            vlan_ports: vlan_ports.map(|[_, name, ..]| name.clone()).collect(),
             is_secure: fail_mode == "secure",
             has_in_band_flows: !other_config
                 .split(' ')
