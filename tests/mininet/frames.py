@@ -28,6 +28,7 @@ class Frame:
     protocol: int = UDP
     src_port: int = 4000
     dst_port: int = 5000
+    is_later_fragment: bool = False
 
     def encode(self, payload=b""):
         """With no checksums: a switch reads none, and the hosts' kernels ignore these addresses."""
@@ -38,9 +39,13 @@ class Frame:
             body = ports + struct.pack("!H2x", 8 + len(payload)) + payload
         addresses = b"".join(ipaddress.ip_address(it).packed for it in (self.src_ip, self.dst_ip))
         if ":" in self.src_ip:
-            header = struct.pack("!HIHBB", 0x86DD, 6 << 28, len(body), self.protocol, 64)
+            protocol = self.protocol
+            if self.is_later_fragment:
+                protocol, body = 44, struct.pack("!BxH4x", protocol, 100 << 3) + body
+            header = struct.pack("!HIHBB", 0x86DD, 6 << 28, len(body), protocol, 64)
         else:
-            header = struct.pack("!HBxH4xBB2x", 0x0800, 0x45, 20 + len(body), 64, self.protocol)
+            length, offset = 20 + len(body), 100 * self.is_later_fragment
+            header = struct.pack("!HBxH2xHBB2x", 0x0800, 0x45, length, offset, 64, self.protocol)
         macs = bytes.fromhex((self.dst_mac + self.src_mac).replace(":", ""))
         tag = VLAN_TAG.pack(0x8100, self.vlan) if self.vlan else b""
         return macs + tag + header + addresses + body

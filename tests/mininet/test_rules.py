@@ -1,6 +1,7 @@
 """Rules on a ring of three switches. Host h4 shares s1 with h1."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -132,6 +133,22 @@ def test_rules_match_by_each_field_and_the_highest_wins(start):
     probe.await_only([*passing, trusted], [*stopped, banned])
     # An address that the master has never seen, so it is the master that would send this on.
     assert not probe.delivered([Frame(protocol=TCP, dst_port=23, dst_mac=f"{other}9")])
+
+
+def test_an_allow_by_port_passes_a_datagrams_later_fragments(start):
+    fleet = start()
+    probe = Probe(fleet.net["h1"], fleet.net["h2"])
+    node = follower(fleet)
+    allowed, stopped = [], []
+    for number, (source, to) in enumerate([("203.0.113.1", "203.0.113.2"), ("fd00::1", "fd00::2")]):
+        add(node, f"all-{number}", "drop", dst_ip=to)
+        add(node, f"dns-{number}", "allow", priority=200, src_ip=source, protocol="udp", dst_port=53)
+        first = Frame(src_ip=source, dst_ip=to, dst_port=53)
+        later = replace(first, is_later_fragment=True, dst_port=9)
+        allowed += [first, later]
+        stopped += [replace(first, dst_port=9), replace(later, src_ip=f"{source}1")]
+
+    probe.await_only(allowed, stopped)
 
 
 def test_a_limit_holds_before_and_after_a_failover(start):

@@ -96,9 +96,54 @@ impl Program {
                     program.shadowed.insert(name.clone());
                 }
             }
-            program.has_ports |= rule.src_port.or(rule.dst_port).is_some();
+            program.has_ports |= rule.has_ports();
+        }
+        let drops = rules.values().filter(|it| it.action == Action::Drop);
+        let lowest_drop = drops.map(|it| it.priority).min();
+        for (name, rule) in rules {
+            if lowest_drop.is_some_and(|it| it < rule.priority) {
+                program.pass_later_fragments(name, rule);
+            }
         }
         program
+    }
+
+    /// Only a datagram's first fragment shows its ports, so that one decides, and the rest pass.
+    fn pass_later_fragments(&mut self, name: &str, rule: &Rule) {
+        if !matches!(rule.action, Action::Allow | Action::Limit) {
+            return;
+        }
+        for family in rule.families() {
+            // Open vSwitch gives them the ports 0, and in IPv6 the protocol of their own header.
+            let (protocol, port) = match (family, rule.protocol) {
+                (Family::Ipv4, protocol) if rule.has_ports() => (protocol, Some(0)),
+                (Family::Ipv6, Some(Protocol::Icmp | Protocol::Number(_))) => (
+                    Some(Protocol::Number(IpNextHeaderProtocols::Ipv6Frag.0)),
+                    None,
+                ),
+                _ => continue,
+            };
+            let later = Rule {
+                action: Action::Allow,
+                protocol,
+                src_port: port,
+                dst_port: port,
+                ..rule.clone()
+            };
+            let entry = Entry {
+                rule: name.to_owned(),
+                instructions: instructions(&later, None).view().as_bytes().to_vec(),
+                meter: None,
+            };
+            for vlan in vlans(&later) {
+                let slot = Slot::new(
+                    None,
+                    Slot::priority(&later),
+                    fields(&later, family, vlan).view(),
+                );
+                self.flows.entry(slot).or_insert_with(|| entry.clone());
+            }
+        }
     }
 
     /// What goes in the cookies of its flows. Any flow that has it is one of them. It is never 0.
@@ -165,16 +210,23 @@ fn instructions(rule: &Rule, meter: Option<u32>) -> InstructionsBuf {
     }
 }
 
-fn all_fields(rule: &Rule) -> Vec<MatchBuf> {
-    let vlans = match rule.vlan {
+fn vlans(rule: &Rule) -> Vec<Option<Vlan>> {
+    match rule.vlan {
         None => vec![None],
         // Hosts take a frame whose tag is 0 as an untagged one.
         Some(0) => vec![Some(Vlan::UNTAGGED), Some(Vlan::tagged(0))],
         Some(id) => vec![Some(Vlan::tagged(id))],
-    };
+    }
+}
+
+fn all_fields(rule: &Rule) -> Vec<MatchBuf> {
     let mut all: Vec<_> = rule
         .families()
-        .flat_map(|family| vlans.iter().map(move |&vlan| fields(rule, family, vlan)))
+        .flat_map(|family| {
+            vlans(rule)
+                .into_iter()
+                .map(move |vlan| fields(rule, family, vlan))
+        })
         .collect();
     if rule.action == Action::Drop && rule.families().all(|it| it != Family::Any) {
         // The switch cannot see what is under more tags than it reads, and a host may still unwrap it.

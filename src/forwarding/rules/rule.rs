@@ -161,6 +161,10 @@ impl Rule {
         };
         families.iter().copied().filter(fits)
     }
+
+    pub(super) fn has_ports(&self) -> bool {
+        self.src_port.or(self.dst_port).is_some()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
