@@ -80,19 +80,21 @@ impl Station {
             settings.advert.priority,
             settings.tiebreak,
         );
-        Self {
+        let mut station = Self {
             condition: Condition::new(&settings.services, &settings.checks),
             vrrp: Vrrp::new(settings.advert.clone()),
             settings,
             tally: Tally::default(),
             stand,
             since: now,
-            time_up_at: stand.state.time_limit().map(|it| now + it),
+            time_up_at: None,
             yield_until: None,
             is_leaving: false,
             partner: None,
             outputs: VecDeque::new(),
-        }
+        };
+        station.start_wait(now);
+        station
     }
 
     pub fn stand(&self) -> Stand {
@@ -159,7 +161,17 @@ impl Station {
 
     /// Starts the waits again, after a time in which this node did not run.
     pub fn excuse_stall(&mut self, now: Instant) {
-        self.time_up_at = self.stand.state.time_limit().map(|it| now + it);
+        self.start_wait(now);
+    }
+
+    fn start_wait(&mut self, now: Instant) {
+        let Settings {
+            partner, advert, ..
+        } = &self.settings;
+        // RFC 9568, section 6.4.1: a router first listens for three intervals and its skew, under one more.
+        let is_listening = partner.is_none() && self.stand.state == State::Negotiating;
+        let least = advert.interval * 4 * u32::from(is_listening);
+        self.time_up_at = self.stand.state.time_limit().map(|it| now + it.max(least));
     }
 
     /// `partner` is a Greylag partner's stand, unless it is silent.
@@ -229,7 +241,8 @@ impl Station {
         if to.mode() != from.mode() {
             self.condition.begin_change();
         }
-        (self.since, self.time_up_at) = (now, to.time_limit().map(|it| now + it));
+        self.since = now;
+        self.start_wait(now);
         self.outputs.push_back(Output::Changed { from, to, why });
         true
     }
