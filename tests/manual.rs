@@ -142,17 +142,18 @@ fn completions_and_man_pages_cover_the_subcommands() {
 
 #[test]
 fn every_test_that_a_promise_names_exists() {
-    let files = ["fleet", "daemon", "station"]
+    let files = ["fleet", "daemon", "station", "mininet"]
         .iter()
         .flat_map(|it| fs::read_dir(root().join("tests").join(it)).unwrap());
     let tests: String = files
-        .map(|it| fs::read_to_string(it.unwrap().path()).unwrap())
+        .filter_map(|it| fs::read_to_string(it.unwrap().path()).ok())
         .collect();
     let page = fs::read_to_string(root().join("docs/reliability.md")).unwrap();
     let quoted = page.split('`').skip(1).step_by(2);
-    let names: Vec<_> = quoted.filter(|it| !it.starts_with("greylag ")).collect();
+    let names: Vec<_> = quoted.filter(|it| it.matches('_').count() > 3).collect();
     assert!(!names.is_empty());
     for name in names {
-        assert!(tests.contains(&format!("#[test]\nfn {name}()")), "{name}");
+        let forms = [format!("#[test]\nfn {name}()"), format!("\ndef {name}(")];
+        assert!(forms.iter().any(|it| tests.contains(it)), "{name}");
     }
 }

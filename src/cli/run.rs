@@ -3,9 +3,11 @@
 use std::io::{IsTerminal, stderr};
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::Context;
-
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
 
@@ -47,8 +49,8 @@ pub struct Args {
 
 pub fn run(args: &Args, app: &AppMaker) -> anyhow::Result<()> {
     args.parent.map(die_with).transpose()?;
-    let _flushes_on_drop = start_logging()?;
-    daemon::run(
+    let log = start_logging()?;
+    let outcome = daemon::run(
         Launch {
             fleet: args.config.clone().zip(args.node.map(NodeId)),
             listen: args.listen,
@@ -58,7 +60,16 @@ pub fn run(args: &Args, app: &AppMaker) -> anyhow::Result<()> {
             relay: args.relay,
         },
         app,
-    )
+    );
+    finish_logging(log);
+    outcome
+}
+
+/// The library's flush blocks for good if nobody reads the log, so it gets a thread to block.
+fn finish_logging(log: WorkerGuard) {
+    let (flushing, flushed) = mpsc::channel::<()>();
+    thread::spawn(move || drop((log, flushing)));
+    let _ = flushed.recv_timeout(Duration::from_secs(1));
 }
 
 /// Lines go through a queue that drops them when full, so that a slow reader cannot stall the node.

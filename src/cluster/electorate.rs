@@ -40,9 +40,7 @@ impl Electorate<'_> {
     pub fn group(&self) -> Graph {
         let gone = self.lost.map(|reign| reign.master);
         let graph = self.directory.graph(gone, |id| {
-            // A master that dies just after it has won leaves appointments that still look open.
-            let appointment = self.directory.appointment(id);
-            if id == self.id || appointment.is_some_and(|it| Some(it) != self.lost) {
+            if id == self.id || self.directory.appointment_after(id, self.lost).is_some() {
                 return id == self.id;
             }
             if self.neighbours.is_up(id) {

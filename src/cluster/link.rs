@@ -104,7 +104,7 @@ impl Link {
         self.signal.is_none_or(|it| it.is_steady())
     }
 
-    /// Whether this other run of the neighbour has hailed for longer than a restart takes to show.
+    /// Whether this other run of the neighbour has been heard for longer than a restart takes to show.
     pub fn is_twin(&mut self, now: Instant, boot: u64) -> bool {
         self.up
             && !self.guard.trusts(boot)

@@ -271,8 +271,8 @@ impl Cluster {
         self.change_role(now, Role::Lost(Lost::new(now, Some(loss), listen)));
         self.events.push_back(Event::Lost(loss));
         // The election may have ended before this node knew that it was lost.
-        let appointment = self.directory.appointment(self.id);
-        if let Some(reign) = appointment.filter(|&it| it != loss.reign && it.master != self.id) {
+        let appointment = self.directory.appointment_after(self.id, Some(loss.reign));
+        if let Some(reign) = appointment.filter(|it| it.master != self.id) {
             self.follow_announced(now, reign, Some(loss.reign), true);
         }
     }

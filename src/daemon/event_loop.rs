@@ -102,6 +102,7 @@ impl EventLoop {
     pub fn new(
         node: Node,
         plan: &Plan,
+        most_switches: usize,
         routes: watch::Sender<Table>,
         mut outlets: Outlets,
     ) -> anyhow::Result<(Self, Handle)> {
@@ -121,7 +122,7 @@ impl EventLoop {
         let mut event_loop = Self {
             node,
             outlets,
-            switches: SwitchSockets::new(plan, registry)?,
+            switches: SwitchSockets::new(plan, most_switches, registry)?,
             peers: plan.peer.map(peers).transpose()?,
             poll,
             jobs,

@@ -1,12 +1,15 @@
 //! Prometheus metrics. The node only counts; they are put together at each scrape, so a packet
 //! costs no look-up and a departed switch's series go away.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use prometheus::TextEncoder;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
-use crate::node::{ControllerState, Latency, NodeRole, StationStatus, Status, SwitchStatus};
+use crate::node::{
+    ControllerState, Latency, NodeRole, OverLimit, StationStatus, Status, SwitchStatus,
+};
 use crate::station::State;
 
 const FLOW_SETUP_BOUNDS: &[f64] = &[
@@ -133,6 +136,7 @@ pub fn render(status: &Status, histograms: &Histograms) -> String {
         ("switch_errors_total", COUNTER, "OpenFlow errors from switches.", vec![counter(counters.switch_errors)]),
         ("connections_refused_total", COUNTER, "OpenFlow connections closed for a fault of theirs.", vec![counter(counters.connections_refused)]),
         ("peer_messages_rejected_total", COUNTER, "Peer messages that were unsigned, misaddressed or seen before.", vec![counter(counters.peer_messages_rejected)]),
+        ("over_limit_total", COUNTER, "How often each limit has refused something.", by_limit(status.over_limit)),
         ("reports_waiting", GAUGE, "Reports that the ground station has yet to acknowledge.", vec![gauge(status.reports_waiting as f64)]),
         ("reports_dropped_total", COUNTER, "Reports dropped because too many were waiting.", vec![counter(counters.reports_dropped)]),
         ("station_active", GAUGE, "1 on a station's machine that is active, and otherwise 0.", of_station(|it| f64::from(it.state == State::Active))),
@@ -143,6 +147,15 @@ pub fn render(status: &Status, histograms: &Histograms) -> String {
     let families = families.into_iter().filter(|(.., metrics)| !metrics.is_empty());
     let text = TextEncoder.encode_to_string(&families.map(family).collect::<Vec<_>>());
     text.expect("each family has a name and a metric")
+}
+
+fn by_limit(counts: OverLimit) -> Vec<Metric> {
+    let named =
+        serde_json::to_value(counts).and_then(serde_json::from_value::<BTreeMap<String, u64>>);
+    let named = named.expect("it is a struct of counts").into_iter();
+    named
+        .map(|(limit, count)| labelled(counter(count), "limit", &limit))
+        .collect()
 }
 
 fn family((name, kind, help, metrics): (&str, MetricType, &str, Vec<Metric>)) -> MetricFamily {

@@ -5,6 +5,7 @@
 
 mod capacity;
 pub mod client;
+mod descriptors;
 mod event_loop;
 pub mod fleet;
 pub mod http;
@@ -29,13 +30,14 @@ mod tls;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use descriptors::raise_descriptor_limit;
 pub use launch::Launch;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 pub use plan::{DEFAULT_HTTP, DEFAULT_OPENFLOW, Plan};
 pub(crate) use socket::write_some;
 use tokio::sync::{mpsc, watch};
 use tracing::info;
 
+use self::descriptors::Shares;
 use self::event_loop::{EventLoop, Outlets};
 use self::reload::Reloader;
 use self::routes::{Router, Routing};
@@ -44,16 +46,10 @@ use crate::node::{AppMaker, Node};
 
 const LAST_NOTIFY_LIMIT: Duration = Duration::from_secs(10);
 
-/// Each switch and each peer takes a descriptor, and the usual soft limit is 1,024. Yields the new one.
-pub fn raise_descriptor_limit() -> nix::Result<u64> {
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most, most).map(|()| most)
-}
-
 /// Runs a node until it is told to stop.
 pub fn run(launch: Launch, app: &AppMaker) -> anyhow::Result<()> {
     let plan = Arc::new(launch.plan()?);
-    raise_descriptor_limit()?;
+    let shares = Shares::of(raise_descriptor_limit()?);
 
     let state = State::open(&plan)?;
     let station = plan.station.as_ref().zip(plan.state_dir.as_deref());
@@ -79,7 +75,7 @@ pub fn run(launch: Launch, app: &AppMaker) -> anyhow::Result<()> {
         calls,
         station: controls,
     };
-    let (event_loop, handle) = EventLoop::new(node, &plan, routes, outlets)?;
+    let (event_loop, handle) = EventLoop::new(node, &plan, shares.openflow, routes, outlets)?;
     let reloader = Arc::new(Reloader::new(launch, plan.clone(), handle.clone()));
 
     let side = side_thread::runtime()?;
@@ -87,6 +83,7 @@ pub fn run(launch: Launch, app: &AppMaker) -> anyhow::Result<()> {
         &side,
         http::Api::new(handle.clone(), reloader.clone(), saving_trouble),
         incoming_calls,
+        shares.http,
     )?;
     if let Some(own) = plan.settings.own().address.filter(|_| plan.routes) {
         let routing = Routing {

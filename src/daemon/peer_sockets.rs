@@ -154,7 +154,7 @@ impl PeerSockets {
                 break;
             };
             // A stream that cannot be set up is dropped, and its dialler tries again.
-            let _ = self.adopt(now, registry, stream, source);
+            let _ = self.adopt(now, node, registry, stream, source);
         }
         if std::mem::take(&mut self.has_frames) {
             self.incoming.retain(|_, incoming| {
@@ -168,6 +168,7 @@ impl PeerSockets {
     fn adopt(
         &mut self,
         now: Instant,
+        node: &mut Node,
         registry: &Registry,
         mut stream: TcpStream,
         source: SocketAddr,
@@ -177,6 +178,7 @@ impl PeerSockets {
             let least_wanted = streams.min_by_key(|(_, it)| (it.is_proved, it.accepted_at));
             let (index, _) = least_wanted.expect("there are many");
             self.incoming.remove(index);
+            node.over_limit.peer_streams += 1;
         }
         watch(
             &mut stream,
@@ -245,7 +247,7 @@ impl PeerSockets {
                 if channel == Channel::Datagram {
                     // A datagram that cannot be sent is a lost one, and those are resent.
                     let _ = self.datagrams.send_to(&bytes, outgoing.address);
-                } else if let Err(error) = outgoing.send(&bytes) {
+                } else if let Err(error) = outgoing.send(node, &bytes) {
                     outgoing.fail(now, node, registry, id, &error);
                 }
             }

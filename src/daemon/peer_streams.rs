@@ -76,8 +76,10 @@ impl Outgoing {
         }
     }
 
-    pub fn send(&mut self, frame: &[u8]) -> io::Result<()> {
-        if self.stream.is_some() && self.backlog.len() < LARGEST_BACKLOG {
+    pub fn send(&mut self, node: &mut Node, frame: &[u8]) -> io::Result<()> {
+        let is_full = self.backlog.len() >= LARGEST_BACKLOG;
+        node.over_limit.peer_backlog += u64::from(is_full);
+        if self.stream.is_some() && !is_full {
             self.backlog.extend((frame.len() as u32).to_be_bytes());
             self.backlog.extend(frame);
         }
@@ -168,6 +170,7 @@ impl Incoming {
         while let Some((&length, body)) = rest.split_first_chunk() {
             let length = u32::from_be_bytes(length) as usize;
             if length > MAX_FRAME {
+                node.over_limit.peer_message += 1;
                 return false;
             }
             let Some((frame, next)) = body.split_at_checked(length) else {

@@ -76,6 +76,11 @@ impl Forwarding {
         }
     }
 
+    /// Notes that a switch's flows to a host must be checked once that is found.
+    pub(super) fn strand(&mut self, dpid: Dpid, host: Host) {
+        self.stranded.entry(dpid).or_default().insert(host.plain());
+    }
+
     /// A host has been found, to which some flows seemed to lead nowhere.
     pub(super) fn audit_stranded(&mut self, cx: &mut dyn Context, host: Host) {
         for (&dpid, _) in self.stranded.iter().filter(|(_, it)| it.contains(&host)) {
@@ -156,7 +161,7 @@ impl Forwarding {
                     audit.has_doubts = true;
                 }
                 (Verdict::Doubtful, Some(flow)) => {
-                    self.stranded.entry(dpid).or_default().insert(flow.hosts[1]);
+                    self.strand(dpid, flow.hosts[1]);
                     audit.has_doubts = true;
                 }
                 _ => {}

@@ -71,6 +71,10 @@ impl Forwarding {
     }
 
     pub(super) fn port_up(&mut self, cx: &mut dyn Context, place: Place, state: PortState) {
+        // A bridge that is made again may number its ports afresh.
+        if self.own_port(place).is_some_and(|it| it.name != state.name) {
+            self.port_down(cx, place);
+        }
         let Some(held) = self.held.get_mut(&place.dpid) else {
             return;
         };
@@ -285,12 +289,15 @@ impl Forwarding {
 
     pub(super) fn keep(&mut self, place: Place, frame: &[u8], why: Waiting) {
         let held = self.held.get_mut(&place.dpid);
-        if let Some(trial) = held.and_then(|held| held.trials.get_mut(&place.port))
-            && trial.waiting.len() < WAITING_FRAMES
-            && self.waiting_bytes + frame.len() <= WAITING_BYTES
+        let Some(trial) = held.and_then(|held| held.trials.get_mut(&place.port)) else {
+            return;
+        };
+        if trial.waiting.len() < WAITING_FRAMES && self.waiting_bytes + frame.len() <= WAITING_BYTES
         {
             self.waiting_bytes += frame.len();
             trial.waiting.push((frame.to_vec(), why));
+        } else {
+            self.frames_not_kept += 1;
         }
     }
 

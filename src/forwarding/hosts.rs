@@ -18,6 +18,16 @@ impl Host {
         Self(u64::from(vlan.0) << 48 | mac.to_u64())
     }
 
+    /// The tag 0 carries only a priority. Its frames have flows of their own, but the same hosts.
+    #[inline]
+    pub fn plain(self) -> Self {
+        match self.vlan() == Vlan::tagged(0) {
+            true => Self::new(Vlan::UNTAGGED, self.mac()),
+            false => self,
+        }
+    }
+
+    #[inline]
     pub fn vlan(self) -> Vlan {
         Vlan((self.0 >> 48) as u16)
     }
@@ -53,7 +63,7 @@ impl Hosts {
 
     #[inline]
     pub fn place(&self, host: Host) -> Option<Place> {
-        self.places.get(&host).copied()
+        self.places.get(&host.plain()).copied()
     }
 
     pub fn count(&self) -> usize {

@@ -93,7 +93,13 @@ impl Forwarding {
         if !self.is_vacant(cx, dpid) {
             return;
         }
-        let grace = if taken { VACANCY_GRACE } else { HANDOVER_GRACE };
+        // When no switch is left, the fault is likelier this node's than theirs.
+        let may_forward_on = taken || self.held.is_empty();
+        let grace = if may_forward_on {
+            VACANCY_GRACE
+        } else {
+            HANDOVER_GRACE
+        };
         self.timers.set(Timer::Forget(dpid), cx.now() + grace);
     }
 
@@ -168,9 +174,10 @@ impl Forwarding {
         let adds = self.hosts.place(host).is_none();
         let is_full = adds && self.hosts.count() >= HOSTS_IN_ALL;
         if self.hosts.count_at(place) < HOSTS_PER_PORT && !is_full {
-            self.assert(cx, Fact::Host(host, Some(place)));
+            self.assert(cx, Fact::Host(host.plain(), Some(place)));
             return true;
         }
+        self.hosts_refused += 1;
         if !std::mem::replace(&mut self.is_crowded, true) {
             let Place { dpid, port } = place;
             warn!(

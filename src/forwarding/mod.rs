@@ -74,6 +74,7 @@ pub struct Forwarding {
     held: HashMap<Dpid, Held, FixedState>,
     /// Whether a host has been turned away since room was last made.
     is_crowded: bool,
+    pub(crate) hosts_refused: u64,
     timers: Timers,
     recent_floods: RecentFloods,
     /// Counts changes to the topology and the hosts.
@@ -86,6 +87,7 @@ pub struct Forwarding {
 
     /// The bytes of the frames that wait for a trial to end.
     waiting_bytes: usize,
+    pub(crate) frames_not_kept: u64,
     /// The earliest time for probing every edge port out of turn.
     next_full_probe: Option<Instant>,
 }
@@ -103,6 +105,7 @@ impl Forwarding {
             hosts: Hosts::new(u128::from_be_bytes(seed) as u64),
             held: HashMap::default(),
             is_crowded: false,
+            hosts_refused: 0,
             timers: Timers::default(),
             recent_floods: RecentFloods::default(),
             revision: 0,
@@ -111,6 +114,7 @@ impl Forwarding {
             stranded: BTreeMap::new(),
 
             waiting_bytes: 0,
+            frames_not_kept: 0,
             next_full_probe: None,
         }
     }

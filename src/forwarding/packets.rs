@@ -5,6 +5,7 @@ use super::app::{Context, Handled, Place};
 use super::flows::{Inlet, Label, PathFlow};
 use super::hosts::Host;
 use super::paths::Journey;
+use super::topology::Port;
 use crate::wire::beacon::BEACON_GROUP;
 use crate::wire::frame::{Ethernet, Mac};
 
@@ -38,21 +39,26 @@ impl Forwarding {
         let (origin, egress) = (self.hosts.place(src), self.hosts.place(dst));
 
         let is_usual = origin == Some(ingress) && egress.is_some();
+        // A bridge takes the address of one of its ports, and is then a host like any other.
+        let is_for_port = |it: &Port| it.mac == frame.dst && (it.radio || egress.is_none());
         if !is_usual
             && inlet.label == Label::NONE
-            && self.own_port(ingress).is_some_and(|it| it.mac == frame.dst)
+            && self.own_port(ingress).is_some_and(is_for_port)
         {
             // It is for the switch's own machine, and may be OpenFlow itself, which would feed on this.
             PathFlow::dropping(ingress, [src, dst]).install(cx);
+            self.strand(ingress.dpid, dst);
             return Handled::FlowSetUp;
         }
         if origin != Some(ingress) {
             if self.topology.sightings_at(ingress).next().is_some() || self.is_own_radio(ingress) {
                 return self.forward_in_transit(cx, Journey::new(inlet, [src, dst], bytes));
             }
-            // What looks like a move may be our own flood, back over a link that is not yet known.
+            // What looks like a move or a repeat may be our own flood, back over an unknown link.
             let is_routable = |to: Place| self.topology.path(ingress.dpid, to.dpid).is_some();
-            let may_be_echo = origin.is_some() && !egress.is_some_and(is_routable) && !vouched;
+            let is_familiar =
+                || origin.is_some() || self.recent_floods.age(cx.now(), bytes).is_some();
+            let may_be_echo = !vouched && !egress.is_some_and(is_routable) && is_familiar();
             if may_be_echo || !self.is_own_edge(ingress) {
                 self.hold(cx, ingress, bytes);
                 return Handled::Otherwise;

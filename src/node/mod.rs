@@ -3,6 +3,7 @@
 //! A driver feeds a [`Node`] what has arrived, calls [`Node::step`] once [`Node::deadline`] has
 //! come, and carries out each [`Output`]. The daemon does so with sockets, and the lab without.
 
+mod admission;
 mod chronicle;
 mod complaints;
 mod context;
@@ -32,6 +33,7 @@ use std::fmt::Display;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+pub use admission::Room;
 pub use chronicle::{Occasion, Succession};
 pub use complaints::Complaint;
 pub use context::AppMaker;
@@ -40,7 +42,7 @@ pub use ground::{SwitchoverError, tiebreak};
 pub use overview::{Neighbour, NodeView, Overview, Presence, StationView, SwitchView};
 pub use rulebook::{RuleRefusal, RuleSource, RuleView};
 use serde_json::json;
-pub use status::{Counters, NodeRole, RuleCounts, StationStatus, Status, SwitchStatus};
+pub use status::{Counters, NodeRole, OverLimit, RuleCounts, StationStatus, Status, SwitchStatus};
 pub use switches::ConnectionId;
 use tracing::info;
 pub use vigil::ControllerState;
@@ -126,6 +128,8 @@ pub struct Node {
     outputs: VecDeque<Output>,
     timeline: Timeline,
     counters: Counters,
+    /// The driver adds what its own limits refuse.
+    pub over_limit: OverLimit,
     longest_round_trip: Duration,
 
     /// A connection made after this comes too late to confirm that the last master is gone.
@@ -183,6 +187,7 @@ impl Node {
             outputs: VecDeque::new(),
             timeline: Timeline::default(),
             counters: Counters::default(),
+            over_limit: OverLimit::default(),
             longest_round_trip: Duration::ZERO,
             succession_ends: now,
             listening_until: None,

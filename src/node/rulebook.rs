@@ -104,6 +104,7 @@ impl Node {
             }
             (None, false) => return Err(RuleRefusal::Unknown(name.into())),
             (Some(_), false) if book.from_api.len() >= Rule::MOST => {
+                self.over_limit.rules += 1;
                 return Err(RuleRefusal::TooMany);
             }
             _ => {}

@@ -45,6 +45,7 @@ pub struct Status {
     /// The latest failover that this node won.
     pub failover: Option<Failover<f64>>,
     pub counters: Counters,
+    pub over_limit: OverLimit,
     /// The reports that the ground station has yet to acknowledge.
     pub reports_waiting: usize,
     pub station: Option<StationStatus>,
@@ -144,6 +145,21 @@ pub struct Counters {
     pub reports_dropped: u64,
 }
 
+/// How often each limit has refused something, since the node started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct OverLimit {
+    pub switches: u64,
+    pub handshakes: u64,
+    pub hosts: u64,
+    pub waiting_frames: u64,
+    pub rules: u64,
+    pub peer_streams: u64,
+    pub peer_message: u64,
+    pub peer_backlog: u64,
+    pub http_connections: u64,
+    pub http_request: u64,
+}
+
 impl Node {
     pub fn role(&self) -> NodeRole {
         match self.cluster.role() {
@@ -227,6 +243,11 @@ impl Node {
             counters: Counters {
                 reports_dropped: self.reporter.dropped,
                 ..self.counters
+            },
+            over_limit: OverLimit {
+                hosts: self.forwarding().map_or(0, |it| it.hosts_refused),
+                waiting_frames: self.forwarding().map_or(0, |it| it.frames_not_kept),
+                ..self.over_limit
             },
             reports_waiting: self.reporter.waiting(),
             station: self.station_status(),

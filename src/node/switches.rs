@@ -1,6 +1,6 @@
 //! A node's connections to switches: which is whose, and which have bytes to write.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
 use foldhash::fast::FixedState;
@@ -12,6 +12,7 @@ use super::relaying::Redial;
 use crate::switch::{Inbox, Load, Session};
 use crate::wire::openflow::{Dpid, Message, Versions};
 
+const HANDSHAKE_BACKLOG: usize = 128 << 10;
 const BACKLOG: usize = 1 << 20;
 const LARGEST_BACKLOG: usize = 32 << 20;
 
@@ -85,7 +86,9 @@ impl Connection {
     pub fn is_clogged(&self) -> bool {
         match self.state {
             State::Attached(_) => self.session.outbox.len() > LARGEST_BACKLOG,
-            State::Handshaking | State::Contending { .. } => self.is_backlogged(),
+            State::Handshaking | State::Contending { .. } => {
+                self.session.outbox.len() > HANDSHAKE_BACKLOG
+            }
             State::Closing => false,
         }
     }
@@ -95,6 +98,7 @@ impl Connection {
 pub struct Switches {
     connections: Slab<Connection>,
     attached: HashMap<Dpid, ConnectionId, FixedState>,
+    handshakes: BTreeSet<(Instant, ConnectionId)>,
     writable: Vec<ConnectionId>,
 }
 
@@ -119,6 +123,8 @@ impl Switches {
             relayed: Redial::default(),
             queued: false,
         }));
+        self.handshakes
+            .extend(dialled.is_none().then_some((now, id)));
         self.session(id);
         id
     }
@@ -129,12 +135,18 @@ impl Switches {
     }
 
     pub fn set_state(&mut self, id: ConnectionId, state: State) {
+        self.handshakes.remove(&(self[id].session.since(), id));
         if let State::Attached(dpid) = std::mem::replace(&mut self[id].state, state) {
             self.attached.remove(&dpid);
         }
         if let State::Attached(dpid) = state {
             self.attached.insert(dpid, id);
         }
+    }
+
+    /// The connections that switches made and that are still handshaking, oldest first.
+    pub fn handshakes(&self) -> &BTreeSet<(Instant, ConnectionId)> {
+        &self.handshakes
     }
 
     pub fn find(&self, dpid: Dpid) -> Option<ConnectionId> {

@@ -83,6 +83,14 @@ fn the_token_opens_the_api_under_any_name_and_no_secret_is_shown() {
             code
         );
     }
+    let proxied = request(
+        "GET",
+        http,
+        "/metrics",
+        &[("x-forwarded-for", "192.0.2.9")],
+        "",
+    );
+    assert_eq!(proxied.status(), 401);
     folder.write("key", &KEY[..15]);
     let mut shown = greylag(http, "reload").unwrap_err();
     for path in [

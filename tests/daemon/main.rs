@@ -12,11 +12,16 @@ mod web;
 
 mod access;
 mod api;
+mod bad_disks;
+mod bad_machines;
+mod bad_peers;
+mod bad_switches;
 mod duplicate_dpid;
 mod first_packet;
 mod generations;
 mod handover;
 mod huge_frames;
+mod limits;
 mod metrics;
 mod ovs_ofctl;
 mod relay;

@@ -11,6 +11,7 @@ use greylag::lab::drill::fleet::{self, Member};
 use greylag::lab::drill::process::{Port, Process};
 use greylag::node::Status;
 use nix::sys::signal::Signal;
+use tempfile::TempDir;
 
 use crate::support::wait_for;
 use crate::switches::Switches;
@@ -42,6 +43,10 @@ impl Single {
         }
     }
 
+    pub fn launch_in(folder: &TempDir) -> Self {
+        Self::launch(&["--state-dir", folder.path().to_str().unwrap()])
+    }
+
     pub fn ready(self) -> Self {
         wait_for("the node to start", || {
             Client::from(self.http()).status().ok()
@@ -65,12 +70,8 @@ impl Single {
         wait_for(what, || Some(self.status()).filter(&test))
     }
 
-    /// The first line of the log that has `text`.
     pub fn logged(&self, text: &str) -> String {
-        wait_for(text, || {
-            let log = self.process.log();
-            log.lines().find(|it| it.contains(text)).map(String::from)
-        })
+        logged(&self.process, text)
     }
 
     /// Attaches the switches, and waits until they forward.
@@ -87,6 +88,14 @@ impl Single {
 
 pub fn launch(fleet: Option<&str>, arguments: &[&str]) -> Process {
     Process::start(Path::new(GREYLAG), fleet, arguments).unwrap()
+}
+
+/// The first line of the log that has `text`.
+pub fn logged(process: &Process, text: &str) -> String {
+    wait_for(text, || {
+        let log = process.log();
+        log.lines().find(|it| it.contains(text)).map(String::from)
+    })
 }
 
 pub fn end(process: &mut Process, signal: Signal) -> ExitStatus {

@@ -2,12 +2,14 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::time::Instant;
 
-use greylag::wire::openflow::Header;
+use greylag::lab::switch::{Config, ConnectionId, Direction, Flow, Output, Switch};
+use greylag::wire::openflow::{Dpid, Header};
 
 use crate::support::PATIENCE;
 
-pub struct Raw(TcpStream);
+pub struct Raw(pub TcpStream);
 
 impl Raw {
     pub fn connect(address: SocketAddr) -> Self {
@@ -36,6 +38,19 @@ impl Raw {
         message.resize(Header::decode(&message).unwrap().length.into(), 0);
         self.0.read_exact(&mut message[Header::LENGTH..]).unwrap();
         Some(message)
+    }
+
+    /// Plays a switch until it has a master's flows. `None` if it is turned away.
+    pub fn play(&mut self, dpid: Dpid, mut write: impl FnMut(&mut Self, &[u8])) -> Option<Switch> {
+        let (mut switch, id) = (Switch::new(Config::new(dpid)), ConnectionId(0));
+        switch.connect(Instant::now(), id, Direction::Active);
+        while !switch.flows().any(Flow::is_table_miss) {
+            switch.receive(Instant::now(), id, &self.read()?);
+            while let Some(Output::Bytes { bytes, .. }) = switch.poll_output() {
+                write(self, &bytes);
+            }
+        }
+        Some(switch)
     }
 
     pub fn read_until_closed(&mut self) -> Vec<Vec<u8>> {

@@ -22,7 +22,7 @@ fn an_acknowledged_rule_is_on_the_other_nodes_disk() {
     )
     .unwrap();
     assert!(printed.contains("installed"), "{printed}");
-    drop(nodes);
+    drop((nodes, switches));
 
     // Neither the node that was asked nor the switch has it now.
     let (_node, switches) = (folder.start(2), Switches::one());

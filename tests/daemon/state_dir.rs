@@ -8,14 +8,10 @@ use tempfile::TempDir;
 use crate::nodes::{Single, end, refusal};
 use crate::switches::{A, C, Switches, unicast};
 
-fn launch(folder: &TempDir) -> Single {
-    Single::launch(&["--state-dir", folder.path().to_str().unwrap()])
-}
-
 /// The folder of a node that learned three hosts and was stopped.
 fn used_folder() -> TempDir {
     let (folder, switches) = (TempDir::new().unwrap(), Switches::one());
-    let mut node = launch(&folder).ready();
+    let mut node = Single::launch_in(&folder).ready();
     node.serve(&switches);
     switches.introduce();
     assert!(end(&mut node.process, Signal::SIGTERM).success());
@@ -25,7 +21,7 @@ fn used_folder() -> TempDir {
 #[test]
 fn hosts_outlast_a_restart() {
     let (folder, switches) = (used_folder(), Switches::one());
-    let node = launch(&folder).ready();
+    let node = Single::launch_in(&folder).ready();
     node.serve(&switches);
     assert_eq!(node.status().hosts, 3);
     // To an unknown host, it would be flooded.
@@ -35,8 +31,8 @@ fn hosts_outlast_a_restart() {
 #[test]
 fn a_second_daemon_is_refused() {
     let folder = TempDir::new().unwrap();
-    let _first = launch(&folder).ready();
-    let error = refusal(launch(&folder).process);
+    let _first = Single::launch_in(&folder).ready();
+    let error = refusal(Single::launch_in(&folder).process);
     assert!(error.contains("another daemon is using it"), "{error}");
 }
 
@@ -47,7 +43,7 @@ fn a_file_that_is_cut_short_is_refused_and_kept() {
     let whole = fs::read(&path).unwrap();
     for length in [0, 2, whole.len() / 2, whole.len() - 2, whole.len() - 1] {
         fs::write(&path, &whole[..length]).unwrap();
-        let error = refusal(launch(&folder).process);
+        let error = refusal(Single::launch_in(&folder).process);
         assert!(error.contains(path.to_str().unwrap()), "{error}");
         assert!(error.contains("cut short"), "{error}");
         assert_eq!(fs::read(&path).unwrap(), whole[..length]);

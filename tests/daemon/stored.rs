@@ -19,14 +19,10 @@ fn copy_of(format: &str) -> TempDir {
     folder
 }
 
-fn launch(folder: &TempDir) -> Single {
-    Single::launch(&["--state-dir", folder.path().to_str().unwrap()])
-}
-
 #[test]
 fn a_store_and_rules_of_format_1_open_whole() {
     let folder = copy_of("format-1");
-    let node = launch(&folder).ready();
+    let node = Single::launch_in(&folder).ready();
     let status = node.status();
     assert_eq!((status.hosts, status.links), (3, 2));
     let rules: Vec<Value> = Client::from(node.http()).get("rules", &()).unwrap();
@@ -66,7 +62,7 @@ fn a_file_of_a_newer_format_is_refused_untouched() {
         fs::write(&path, &bytes).unwrap();
         let error = match name {
             FILE => format!("{:#}", Store::open(&path).err().unwrap()),
-            _ => refusal(launch(&folder).process),
+            _ => refusal(Single::launch_in(&folder).process),
         };
         assert!(
             error.contains("a newer Greylag wrote it, in format 99"),

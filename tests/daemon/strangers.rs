@@ -2,10 +2,7 @@
 
 use std::io::Write;
 use std::net::TcpStream;
-use std::time::Instant;
 
-use greylag::lab::driver::Seen;
-use greylag::lab::switch::{Config, ConnectionId, Direction, Flow, Output, Switch};
 use greylag::wire::openflow::{Dpid, Message, Version};
 
 use crate::nodes::Single;
@@ -18,9 +15,7 @@ fn beside_a_switch(act: impl FnOnce(&Single)) {
     node.serve(&switches);
     act(&node);
     switches.assert_forwards(1);
-    let seen = switches.seen();
-    let claims = seen.iter().filter(|it| matches!(it, Seen::Claimed(_)));
-    assert_eq!(claims.count(), 1);
+    assert_eq!(switches.claims(), 1);
 }
 
 /// The node must close the connection, and yields its line in the log.
@@ -71,20 +66,14 @@ fn a_length_below_a_header_is_turned_away() {
 #[test]
 fn bytes_may_come_one_at_a_time() {
     beside_a_switch(|node| {
-        let (mut slow, id) = (Switch::new(Config::new(Dpid(2))), ConnectionId(0));
-        let mut socket = Raw::connect(node.openflow());
-        slow.connect(Instant::now(), id, Direction::Active);
-        while !slow.flows().any(Flow::is_table_miss) {
-            while let Some(Output::Bytes { bytes, .. }) = slow.poll_output() {
-                for byte in bytes {
-                    socket.write(&[byte]);
-                    // A round trip through the node, so that it reads each byte by itself.
-                    node.status();
-                }
+        let slow = Raw::connect(node.openflow()).play(Dpid(2), |socket, bytes| {
+            for &byte in bytes {
+                socket.write(&[byte]);
+                // A round trip through the node, so that it reads each byte by itself.
+                node.status();
             }
-            slow.receive(Instant::now(), id, &socket.read().unwrap());
-        }
-        assert_eq!(slow.master(), Some(id));
+        });
+        assert!(slow.unwrap().master().is_some());
     });
 }
 

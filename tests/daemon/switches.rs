@@ -96,6 +96,14 @@ impl Switches {
         self.seen.borrow()
     }
 
+    /// How often a controller has become master of a switch.
+    pub fn claims(&self) -> usize {
+        let seen = self.seen();
+        seen.iter()
+            .filter(|it| matches!(it, Seen::Claimed(_)))
+            .count()
+    }
+
     pub fn send(&self, from: HostId, frame: &[u8]) {
         self.driver
             .with(|network, now| network.send(now, from, frame));

@@ -1,6 +1,7 @@
 //! What must not depose a healthy master.
 
 use greylag::lab::sim::{Control, Fault, node_id};
+use greylag::node::{Output, Transmit};
 
 use super::*;
 
@@ -96,4 +97,78 @@ fn a_follower_that_notices_late_joins_the_winner_rather_than_elect() {
         false
     });
     assert!(has_new_master(&world, old));
+}
+
+#[test]
+fn a_machine_that_wakes_from_suspension_deposes_nobody() {
+    for control in [Control::Flat, Control::Mesh, Control::Radio] {
+        for asleep in [ms(200), ms(60_000)] {
+            let mut world = ring(5, control);
+            let first = the_master(&world);
+            world.suspend(first, asleep);
+            let successor = world.master_of((first + 1) % 5).unwrap();
+            world.settle().unwrap();
+            assert_eq!(the_master(&world), successor, "{control:?}, {asleep:?}");
+            assert_ne!(successor, first);
+
+            world.suspend(first, asleep);
+            world.settle().unwrap();
+            assert_eq!(the_master(&world), successor, "{control:?}, {asleep:?}");
+            assert_all_reach(&mut world, &[0, 1, 2, 3, 4]);
+        }
+    }
+}
+
+#[test]
+fn wall_clocks_that_jump_move_nothing() {
+    let mut world = ring(3, Control::Flat);
+    for years in [57, 0, 300, 1] {
+        for at in 0..3 {
+            let unix = Duration::from_secs((years + at as u64) * 365 * 86_400);
+            world.with_node(at, |node, now| node.set_wall_clock(now, unix));
+        }
+        assert_unmoved(&mut world, &[], 0);
+    }
+}
+
+#[test]
+fn a_masters_farewell_that_is_replayed_deposes_nobody() {
+    let mut world = ring(3, Control::Flat);
+    let master = the_master(&world);
+    let farewell = world.with_node(master, |node, now| {
+        node.leave(now);
+        node.step(now);
+        let outputs = std::iter::from_fn(|| node.poll_output());
+        let message = |output| match output {
+            Output::Transmit(Transmit::To(to, _, bytes)) => Some((usize::from(to.0) - 1, bytes)),
+            _ => None,
+        };
+        outputs.filter_map(message).collect::<Vec<_>>()
+    });
+    let play = |world: &mut World| {
+        for (to, bytes) in farewell.iter().flatten() {
+            world.with_node(*to, |node, now| {
+                node.receive_from_peer(now, "a recording", bytes)
+            });
+        }
+    };
+    play(&mut world);
+    world.run_for(ms(1));
+    let follower = (master + 1) % 3;
+    assert_ne!(
+        world.node(follower).unwrap().master(),
+        Some(node_id(master))
+    );
+
+    world.inject(&Fault::Kill(master));
+    world.inject(&Fault::Start(master));
+    world.settle().unwrap();
+    world.hand_over(follower, Some(master)).unwrap();
+    world.settle().unwrap();
+    let before = generations(&world);
+    for _ in 0..20 {
+        play(&mut world);
+        world.run_for(ms(50));
+    }
+    assert_eq!((the_master(&world), generations(&world)), (master, before));
 }

@@ -178,3 +178,40 @@ fn winners_that_share_switches_but_no_link_merge() {
         assert_eq!((world.masters().len(), generations(&world)), (1, before));
     }
 }
+
+#[test]
+fn a_master_that_dies_just_after_it_has_won_has_one_heir() {
+    for reigned in [0, 1, 2, 3, 5, 10, 20, 50, 100] {
+        let mut world = ring(4, Control::Flat);
+        world.inject(&Fault::Kill(the_master(&world)));
+        world
+            .run_until(ms(100), |it| !it.masters().is_empty())
+            .unwrap();
+        world.run_for(ms(reigned));
+        world.inject(&Fault::Kill(the_master(&world)));
+        let two = world.run_until(ms(500), |it| it.masters().len() > 1);
+        assert_eq!(
+            (two, world.masters().len()),
+            (None, 1),
+            "after {reigned} ms"
+        );
+    }
+}
+
+#[test]
+fn the_nodes_restart_one_by_one_and_no_running_flow_misses() {
+    for control in BOTH {
+        let mut world = ring(5, control);
+        assert_all_reach(&mut world, &[0, 2]);
+        for fault in (0..5).flat_map(|it| [Fault::Stop(it), Fault::Start(it)]) {
+            world.inject(&fault);
+            for _ in 0..500 {
+                let tag = world.unicast(0, 2);
+                assert!(world.has_arrived(tag, 2), "{control:?}: {fault}");
+                world.run_for(ms(5));
+            }
+        }
+        assert_all_reach(&mut world, &[0, 1, 3, 4]);
+        assert_eq!(flows_deleted(&world), 0);
+    }
+}

@@ -227,3 +227,37 @@ fn frames_for_a_ports_own_machine_are_dropped_in_the_switch() {
     }
     assert_eq!(asked(&world), before + 1);
 }
+
+#[test]
+fn a_host_that_has_a_ports_address_is_reached_once_it_has_spoken() {
+    let mut world = ring(3, Control::Flat);
+    let bridge = world.with_network(|network, _| network.add_host(network.free_port(dpid(0))));
+    let address = world.network().switch(dpid(0)).port_address(PortNo(1));
+    world.run_for(ms(100));
+    let frame = TestFrame::unicast(HostId(0).mac(), address, 0);
+    let tag = world.send(0, frame);
+    assert_eq!(receivers(&mut world, tag), [0; 0]);
+
+    world.send(bridge.0, TestFrame::broadcast(address, 0));
+    world.run_for(ms(10));
+    for _ in 0..2 {
+        let tag = world.send(0, frame);
+        assert_eq!(receivers(&mut world, tag), [bridge.0]);
+    }
+}
+
+#[test]
+fn a_frame_with_only_a_priority_goes_to_the_untagged_host_alone() {
+    let mut world = ring(4, Control::Flat);
+    let frame = TestFrame::unicast(HostId(0).mac(), HostId(2).mac(), 0).on(Vlan::tagged(0));
+    let tag = world.send(0, frame);
+    assert_eq!(receivers(&mut world, tag), [2]);
+    let tag = world.send(0, frame);
+    assert!(world.has_arrived(tag, 2));
+    assert_eq!(world.node(0).unwrap().status().hosts, 4);
+
+    world.send(3, TestFrame::unicast(HostId(2).mac(), HostId(0).mac(), 0));
+    world.run_for(ms(10));
+    let tag = world.send(0, frame);
+    assert_eq!(receivers(&mut world, tag), [3]);
+}

@@ -1,5 +1,6 @@
 //! Whole fleets on the virtual clock.
 
+mod bad_hosts;
 mod calm;
 mod domains;
 mod failover;

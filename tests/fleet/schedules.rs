@@ -9,7 +9,9 @@ fn random_faults_break_no_promise() {
 
 #[test]
 fn schedules_that_once_broke_a_promise_do_not() {
-    for seed in [500_316, 500_525, 500_550, 501_209, 503_098, 503_482] {
+    for seed in [
+        500_316, 500_525, 500_550, 501_209, 503_098, 503_482, 703_654, 710_354,
+    ] {
         assert_keeps_promises(seed);
     }
 }

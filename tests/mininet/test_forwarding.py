@@ -107,3 +107,20 @@ def test_restarting_every_node_clears_no_flow(start_fleet, attach):
     assert [flow for snapshot in flows for flow in snapshot.cleared()] == []
     replies = ping.replies()[replies_before:]
     assert sorted(replies) == list(range(min(replies), max(replies) + 1))
+
+
+def test_a_host_is_forgotten_when_its_ports_number_goes_to_another(start_fleet):
+    fleet = start_fleet()
+    h1, h2 = fleet.net["h1"], fleet.net["h2"]
+    master = fleet.settle()
+    wait_for("a reply", lambda: " 0% packet loss" in h1.cmd(f"ping -c1 -W1 {h2.IP()}"))
+    assert h2.MAC() in master.cli("hosts")
+    # Away from its controllers, so that none hears of the change.
+    ovs.Server().set_controllers("s2", ["tcp:127.0.0.1:1"])
+    command = "del-port s2-eth1 -- add-port s2 other -- set Interface other type=internal"
+    run("ovs-vsctl", *command.split(), "ofport_request=1")
+    run("ip", "link", "set", "other", "up")
+    ovs.Server().set_controllers("s2", fleet.targets(fleet.nodes[0]))
+
+    wait_for("the new port", lambda: "other" in master.cli("ports"))
+    assert h2.MAC() not in master.cli("hosts")

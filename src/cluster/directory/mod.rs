@@ -269,6 +269,12 @@ impl Directory {
         announcement.map(|it| it.reign)
     }
 
+    /// The same, but not to a lost reign: a master that dies just after it has won leaves
+    /// appointments that still look open.
+    pub fn appointment_after(&self, id: NodeId, lost: Option<Reign>) -> Option<Reign> {
+        self.appointment(id).filter(|&it| Some(it) != lost)
+    }
+
     /// The reachable masters, this node included if it is one.
     pub fn masters(&self) -> impl Iterator<Item = (Reign, &Profile)> {
         self.reachable().filter_map(|id| {

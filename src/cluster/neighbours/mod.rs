@@ -283,7 +283,12 @@ impl Neighbours {
                 link.forget_run();
                 link.tell(now);
             }
-            Verdict::Unproved => link.ask(now),
+            Verdict::Unproved => {
+                link.ask(now);
+                if link.is_twin(now, envelope.boot) {
+                    return Err(Rejection::Twin(sender));
+                }
+            }
             Verdict::Fresh if !link.is_up() => link.ask(now),
             Verdict::Fresh => {}
         }

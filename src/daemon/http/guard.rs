@@ -32,6 +32,10 @@ fn has_token(headers: &HeaderMap, token: &Secret) -> bool {
     })
 }
 
+fn is_proxied(headers: &HeaderMap) -> bool {
+    headers.contains_key(header::FORWARDED) || headers.contains_key("x-forwarded-for")
+}
+
 /// A web page can reach a loopback port under a name of its own, but not under an address.
 fn is_direct(host: &str) -> bool {
     let is_address = |it: &str| it.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
@@ -84,7 +88,7 @@ pub async fn admit(
         .is_some_and(|it| has_token(&headers, it))
     {
         next.run(request).await
-    } else if !arrival.is_loopback {
+    } else if !arrival.is_loopback || plan.token.is_some() && is_proxied(&headers) {
         let cause = match headers.contains_key(header::AUTHORIZATION) {
             true => "that is not this node's token",
             false => {

@@ -215,6 +215,7 @@ pub(super) fn start(
     side: &Runtime,
     api: Api,
     calls: mpsc::UnboundedReceiver<Call>,
+    most_connections: usize,
 ) -> anyhow::Result<()> {
     side.spawn(api.clone().take_calls(calls));
     let plan = api.reloader.plan();
@@ -228,7 +229,8 @@ pub(super) fn start(
         side.spawn(server::serve(
             listener,
             router.with_state(api.clone()),
-            api.reloader,
+            api,
+            most_connections,
         ));
     }
     Ok(())

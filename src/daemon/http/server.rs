@@ -1,8 +1,11 @@
 //! HTTP's connections: how many, how idle, and whether under TLS.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::middleware::map_response_with_state;
+use axum::response::Response;
 use axum::serve::Listener;
 use axum::{Extension, Router};
 use hyper::server::conn::http1;
@@ -14,24 +17,36 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use super::Api;
 use super::guard::Arrival;
-use crate::daemon::reload::Reloader;
 
-/// Past this the oldest is closed, so that idle ones cannot keep anybody out.
-const MOST_CONNECTIONS: usize = 512;
 /// For a handshake, and for each request's headers.
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
 const LARGEST_HEADERS: usize = 32 << 10;
+const LARGEST_BODY: usize = 2 << 20;
 
-pub async fn serve(mut listener: TcpListener, router: Router, reloader: Arc<Reloader>) {
+/// Past `most` connections the oldest is closed, so that idle ones cannot keep anybody out.
+pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: usize) {
+    let router = router
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(map_response_with_state(api.clone(), count_large_body));
     let mut connections = Vec::<JoinHandle<_>>::new();
     loop {
         let (stream, _) = Listener::accept(&mut listener).await;
         connections.retain(|it| !it.is_finished());
-        if connections.len() == MOST_CONNECTIONS {
-            connections.remove(0).abort();
+        if connections.len() >= most {
+            let oldest = connections.remove(0);
+            oldest.abort();
+            // Its descriptor is free only once it has ended.
+            let _ = oldest.await;
+            api.node
+                .tell(|_, node| node.over_limit.http_connections += 1);
         }
-        let (router, tls) = (router.clone(), reloader.plan().tls.http.clone());
+        let (router, api, tls) = (
+            router.clone(),
+            api.clone(),
+            api.reloader.plan().tls.http.clone(),
+        );
         connections.push(tokio::spawn(async move {
             stream.set_nodelay(true).ok()?;
             let ends = [stream.local_addr().ok()?, stream.peer_addr().ok()?];
@@ -40,22 +55,37 @@ pub async fn serve(mut listener: TcpListener, router: Router, reloader: Arc<Relo
                 is_loopback,
                 is_tls: tls.is_some(),
             };
-            match tls {
+            let ended = match tls {
                 Some(tls) => {
                     let handshake = timeout(IDLE_LIMIT, TlsAcceptor::from(tls).accept(stream));
                     converse(handshake.await.ok()?.ok()?, router, arrival).await
                 }
                 None => converse(stream, router, arrival).await,
-            }
+            };
+            ended
+                .err()?
+                .is_parse_too_large()
+                .then(|| count_large_request(&api))
         }));
     }
+}
+
+fn count_large_request(api: &Api) {
+    api.node.tell(|_, node| node.over_limit.http_request += 1);
+}
+
+async fn count_large_body(State(api): State<Api>, response: Response) -> Response {
+    if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
+        count_large_request(&api);
+    }
+    response
 }
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     router: Router,
     arrival: Arrival,
-) -> Option<()> {
+) -> hyper::Result<()> {
     let service = tower_layer::Layer::layer(&Extension(arrival), router);
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
@@ -63,5 +93,4 @@ async fn converse(
         .max_buf_size(LARGEST_HEADERS);
     http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
         .await
-        .ok()
 }

@@ -173,9 +173,12 @@ pub fn delete_through(cx: &mut dyn Context, Place { dpid, port }: Place) {
 
 /// Removes a switch's paths to and from a host.
 pub fn delete_of(cx: &mut dyn Context, dpid: Dpid, host: Host) {
-    let on_vlan = || MatchBuf::new().vlan(host.vlan());
-    for fields in [on_vlan().eth_dst(host.mac()), on_vlan().eth_src(host.mac())] {
-        cx.send(dpid, &Message::FlowMod(deletion(Kind::Path, fields.view())));
+    let with_priority = (host.vlan() == Vlan::UNTAGGED).then_some(Vlan::tagged(0));
+    for vlan in with_priority.into_iter().chain([host.vlan()]) {
+        let on_vlan = || MatchBuf::new().vlan(vlan);
+        for fields in [on_vlan().eth_dst(host.mac()), on_vlan().eth_src(host.mac())] {
+            cx.send(dpid, &Message::FlowMod(deletion(Kind::Path, fields.view())));
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use tracing::info_span;
 use super::airtime::{DATAGRAM_HEADERS, Use};
 use super::layout::{node_id, platform_at, platform_of};
 use super::tcp::{Pipe, Segment};
-use super::{Event, World};
+use super::{Event, Fault, World};
 use crate::election::NodeId;
 use crate::node::{Channel, ConnectionId, HandoverError, Node, Output, Transmit};
 use crate::wire::peer::proto::station_message::{Acknowledgement, Content};
@@ -36,6 +36,8 @@ pub struct Machine {
     pub connections: BTreeMap<ConnectionId, u64>,
     /// How fast its clock runs.
     pub rate: f64,
+    /// How long it has been suspended, which its clock does not count.
+    slept: Duration,
     saved_rules: Vec<Record>,
     wake_at: Option<Duration>,
 }
@@ -48,6 +50,7 @@ impl Machine {
             frozen: None,
             connections: BTreeMap::new(),
             rate,
+            slept: Duration::ZERO,
             saved_rules: Vec::new(),
             wake_at: None,
         }
@@ -56,12 +59,22 @@ impl Machine {
 
 impl World {
     fn clock(&self, platform: usize) -> Instant {
-        self.epoch + self.now.mul_f64(self.machines[platform].rate)
+        let Machine { rate, slept, .. } = self.machines[platform];
+        self.epoch + (self.now - slept).mul_f64(rate)
     }
 
     /// The simulated time at which a node's clock showed this.
     pub fn time_of(&self, platform: usize, reading: Instant) -> Duration {
-        (reading - self.epoch).div_f64(self.machines[platform].rate)
+        let Machine { rate, slept, .. } = self.machines[platform];
+        (reading - self.epoch).div_f64(rate) + slept
+    }
+
+    /// Runs on while a node's machine is suspended. Unlike a frozen node, it cannot tell afterwards.
+    pub fn suspend(&mut self, platform: usize, time: Duration) {
+        self.inject(&Fault::Freeze(platform));
+        self.run_for(time);
+        self.machines[platform].slept += time;
+        self.inject(&Fault::Thaw(platform));
     }
 
     /// Asks a node for a handover, as `greylag handover` does.
