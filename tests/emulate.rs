@@ -234,7 +234,8 @@ acls:
     - rule: {dl_type: 0x800, nw_proto: 6, tcp_dst: 23, actions: {allow: 0}}
     - rule: {actions: {meter: gentle, allow: 1}}
 dps:
-  s1: {dp_id: 1, interfaces: {1: {native_vlan: office, acls_in: [guard]}, 2: {tagged_vlans: [office]}}}
+  # Faucet may send a port's ACL before the meter that it uses, but not a whole switch's.
+  s1: {dp_id: 1, dp_acls: [guard], interfaces: {1: {native_vlan: office}, 2: {tagged_vlans: [office]}}}
   s2:
     dp_id: 2
     group_table: true

@@ -142,7 +142,9 @@ def test_an_allow_by_port_passes_a_datagrams_later_fragments(start):
     allowed, stopped = [], []
     for number, (source, to) in enumerate([("203.0.113.1", "203.0.113.2"), ("fd00::1", "fd00::2")]):
         add(node, f"all-{number}", "drop", dst_ip=to)
-        add(node, f"dns-{number}", "allow", priority=200, src_ip=source, protocol="udp", dst_port=53)
+        add(
+            node, f"dns-{number}", "allow", priority=200, src_ip=source, protocol="udp", dst_port=53
+        )
         first = Frame(src_ip=source, dst_ip=to, dst_port=53)
         later = replace(first, is_later_fragment=True, dst_port=9)
         allowed += [first, later]

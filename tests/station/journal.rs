@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use greylag::daemon::station::journal::{Filter, Input, Keeper, Line, Store, csv};
+use greylag::daemon::station::journal::{Filter, Input, Keeper, Line, Retention, Store, csv};
 use greylag::election::NodeId;
 use greylag::wire::peer::proto::Entry;
 use greylag::wire::peer::proto::station_message::{Content, Reports};
@@ -302,4 +302,22 @@ fn an_entry_dated_by_a_clock_that_had_jumped_is_not_the_last_word() {
     }
     let latest = pair.keepers[0].store().latest(0, 10).unwrap();
     assert_eq!(latest.iter().map(|it| it.serial).collect::<Vec<_>>(), [2]);
+}
+
+#[test]
+fn a_wall_clock_that_jumps_ahead_ages_no_entry() {
+    const DAY_MS: i64 = 86_400_000;
+    let (start, day) = (Instant::now(), Duration::from_millis(DAY_MS as u64));
+    let mut retention = Retention::new(day * 30, start, 1000 * DAY_MS);
+    let mut cutoff =
+        |passed, clock| retention.cutoff(start + day * passed, clock * DAY_MS) / DAY_MS;
+
+    assert_eq!(cutoff(1, 1001), 971);
+    assert_eq!(cutoff(2, 9000), 972);
+    assert_eq!(cutoff(3, 1003), 973);
+    assert_eq!(cutoff(4, 500), 470);
+    // This jump lasts, as when a machine that booted with no clock is told the time.
+    assert_eq!(cutoff(5, 9005), 975);
+    assert_eq!(cutoff(33, 9033), 1003);
+    assert_eq!(cutoff(34, 9034), 9004);
 }

@@ -8,11 +8,11 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use keeper::{Input, Keeper};
+pub use retention::Retention;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 pub use store::{Filter, Store};
 
-use self::retention::Retention;
 use crate::daemon::event_loop::Handle;
 use crate::station::JOURNAL;
 use crate::wire::peer::proto::Entry;

@@ -38,27 +38,3 @@ impl Retention {
         believed_ms.saturating_sub_unsigned(self.period.as_millis() as u64)
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const DAY_MS: i64 = 86_400_000;
-
-    #[test]
-    fn a_wall_clock_that_jumps_ahead_ages_no_entry() {
-        let (start, day) = (Instant::now(), Duration::from_millis(DAY_MS as u64));
-        let mut retention = Retention::new(day * 30, start, 1000 * DAY_MS);
-        let mut cutoff =
-            |passed, clock| retention.cutoff(start + day * passed, clock * DAY_MS) / DAY_MS;
-
-        assert_eq!(cutoff(1, 1001), 971);
-        assert_eq!(cutoff(2, 9000), 972);
-        assert_eq!(cutoff(3, 1003), 973);
-        assert_eq!(cutoff(4, 500), 470);
-        // This jump lasts, as when a machine that booted with no clock is told the time.
-        assert_eq!(cutoff(5, 9005), 975);
-        assert_eq!(cutoff(33, 9033), 1003);
-        assert_eq!(cutoff(34, 9034), 9004);
-    }
-}
