@@ -183,78 +183,92 @@ fn show(json: bool, result: &impl Serialize, text: String) -> anyhow::Result<()>
     })
 }
 
+fn time(milliseconds: Option<f64>) -> String {
+    or_dash(milliseconds.map(|it| format!("{it:.1} ms")))
+}
+
+fn discovery(switches: &Switches) -> anyhow::Result<()> {
+    ensure!(switches.switches >= 3, "a ring needs at least 3 switches");
+    let found = switches.bench(Wiring::Ring, 2).discovery()?;
+    show(
+        switches.json,
+        &found,
+        format!(
+            "every link probed       {}\nflow round a dead link  {}",
+            time(Some(found.discovery_ms)),
+            time(found.repair_ms)
+        ),
+    )?;
+    ensure!(
+        found.repair_ms.is_some(),
+        "no flow led over the link, and then round it"
+    );
+    Ok(())
+}
+
+fn sessions(switches: &Switches) -> anyhow::Result<()> {
+    let held = switches.bench(Wiring::Lines(1), 2).sessions()?;
+    let limit = held
+        .limit
+        .as_ref()
+        .map_or("That is all that were tried.".to_owned(), |it| {
+            format!("There were no more: {it}")
+        });
+    show(
+        switches.json,
+        &held,
+        format!(
+            "{} switches stayed connected, after {}.\n{limit}",
+            held.sessions,
+            time(Some(held.connect_ms))
+        ),
+    )
+}
+
+fn failover(
+    switches: &Switches,
+    fault: &str,
+    rate: Option<f64>,
+    duration: Duration,
+) -> anyhow::Result<()> {
+    ensure!(
+        switches.controllers.len() > 1,
+        "give --controller for each of at least two"
+    );
+    let rate = rate.unwrap_or(f64::from(switches.switches) * 100.0);
+    let found = switches
+        .bench(Wiring::Lines(1), 16)
+        .failover(rate, duration, fault)?;
+    let rows = [
+        ("longest gap, with no fault", Some(found.usual_gap_ms)),
+        ("longest gap, across it", Some(found.gap_ms)),
+        ("first switch claimed", found.first_claim_ms),
+        ("last switch claimed", found.last_claim_ms),
+    ];
+    show(
+        switches.json,
+        &found,
+        rows.map(|(name, value)| format!("{name:<28}{}", time(value)))
+            .join("\n"),
+    )?;
+    ensure!(
+        found.last_claim_ms.is_some(),
+        "some switch had no new master"
+    );
+    Ok(())
+}
+
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let time = |milliseconds: Option<f64>| or_dash(milliseconds.map(|it| format!("{it:.1} ms")));
     match &args.command {
         Command::Flows(flows) => flows.run(),
-        Command::Discovery(switches) => {
-            ensure!(switches.switches >= 3, "a ring needs at least 3 switches");
-            let found = switches.bench(Wiring::Ring, 2).discovery()?;
-            show(
-                switches.json,
-                &found,
-                format!(
-                    "every link probed       {}\nflow round a dead link  {}",
-                    time(Some(found.discovery_ms)),
-                    time(found.repair_ms)
-                ),
-            )?;
-            ensure!(
-                found.repair_ms.is_some(),
-                "no flow led over the link, and then round it"
-            );
-            Ok(())
-        }
-        Command::Sessions(switches) => {
-            let held = switches.bench(Wiring::Lines(1), 2).sessions()?;
-            let limit = held
-                .limit
-                .as_ref()
-                .map_or("That is all that were tried.".to_owned(), |it| {
-                    format!("There were no more: {it}")
-                });
-            show(
-                switches.json,
-                &held,
-                format!(
-                    "{} switches stayed connected, after {}.\n{limit}",
-                    held.sessions,
-                    time(Some(held.connect_ms))
-                ),
-            )
-        }
+        Command::Discovery(switches) => discovery(switches),
+        Command::Sessions(switches) => sessions(switches),
         Command::Failover {
             switches,
             fault,
             rate,
             duration,
-        } => {
-            ensure!(
-                switches.controllers.len() > 1,
-                "give --controller for each of at least two"
-            );
-            let rate = rate.unwrap_or(f64::from(switches.switches) * 100.0);
-            let found = switches
-                .bench(Wiring::Lines(1), 16)
-                .failover(rate, *duration, fault)?;
-            let rows = [
-                ("longest gap, with no fault", Some(found.usual_gap_ms)),
-                ("longest gap, across it", Some(found.gap_ms)),
-                ("first switch claimed", found.first_claim_ms),
-                ("last switch claimed", found.last_claim_ms),
-            ];
-            show(
-                switches.json,
-                &found,
-                rows.map(|(name, value)| format!("{name:<28}{}", time(value)))
-                    .join("\n"),
-            )?;
-            ensure!(
-                found.last_claim_ms.is_some(),
-                "some switch had no new master"
-            );
-            Ok(())
-        }
+        } => failover(switches, fault, *rate, *duration),
         Command::Compare {
             switches,
             others,

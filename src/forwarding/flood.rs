@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use super::Forwarding;
 use super::app::{Context, Place};
-use super::discovery::Waiting;
 use super::errands::send_errand;
 use super::flows::emit;
+use super::trial::Waiting;
 use crate::wire::openflow::{ActionsBuf, Dpid};
 use crate::wire::peer::proto::errand::{Flood, Task};
 

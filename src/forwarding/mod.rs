@@ -19,6 +19,7 @@ mod rules;
 mod timers;
 mod topology;
 mod trees;
+mod trial;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
@@ -32,7 +33,7 @@ pub use rules::{
 };
 
 use self::audit::Audit;
-use self::discovery::{Heard, Trial};
+use self::discovery::Heard;
 use self::flows::{Inlet, Label, PathFlow};
 use self::hosts::{Host, Hosts};
 use self::recent::RecentFloods;
@@ -41,6 +42,7 @@ use self::reroute::Reroute;
 use self::rules::{Delivery, Ruleset};
 use self::timers::{Timer, Timers};
 use self::topology::{Sighting, Switch, Topology};
+use self::trial::Trial;
 
 use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
 use crate::wire::peer::{Key, Purpose};

@@ -1,7 +1,5 @@
 //! Emulated switches and networks, for tests and drills.
 
-pub mod topology;
-
 pub mod bench;
 pub mod drill;
 pub mod driver;
@@ -11,3 +9,5 @@ pub mod mobility;
 pub mod network;
 pub mod sim;
 pub mod switch;
+mod test_frame;
+pub mod topology;

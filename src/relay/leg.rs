@@ -1,27 +1,20 @@
 //! One switch, as the controller sees it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::answers::Answers;
-use super::intent::Intent;
 use super::takeover::Takeover;
+use super::waiting::Waiting;
 use super::window::Window;
 use super::xids::Xids;
-use super::{Fault, append, set_xid};
+use super::{Fault, append, read, set_xid};
 use crate::switch::Session;
 use crate::wire::openflow::{
-    AsyncConfig, AsyncKind, BundleAdd, BundleCommand, BundleControl, ErrorCode, ErrorMessage,
-    Generation, Header, Hello, Message, MessageType, PacketIn, PacketInReason, Role, RoleMessage,
-    SwitchConfig, Version, Versions,
+    AsyncConfig, AsyncKind, ErrorCode, ErrorMessage, Generation, Header, Hello, Message,
+    MessageType, PacketIn, PacketInReason, Role, RoleMessage, SwitchConfig, Version, Versions,
 };
 
-/// A controller has set a switch up once it has been quiet this long, and has not left it blank.
-const QUIET: Duration = Duration::from_millis(100);
-const LONGEST_SET_UP: Duration = Duration::from_secs(5);
-const LARGEST_INTENT: usize = 64 << 20;
-/// Past twice its first size and this much, an intent is better got afresh than replayed.
-const INTENT_SLACK: usize = 256 << 10;
 const MOST_OWED: usize = 4096;
 const MOST_HELD: usize = 1 << 20;
 /// Open vSwitch's own ways to ask for a role, or to change which packets come and in what form.
@@ -35,18 +28,6 @@ enum Phase {
     /// What the controller sends meanwhile is held.
     TakingOver(Box<Takeover>, VecDeque<Vec<u8>>, usize),
     Serving,
-}
-
-#[derive(Debug, Default)]
-struct Waiting {
-    intent: Intent,
-    /// The BUNDLE_ADDs of the controller's open bundles, and the size of all that it has bundled.
-    bundles: BTreeMap<u32, Vec<Vec<u8>>>,
-    bundled_bytes: usize,
-    /// When the controller began to set the switch up, until it has.
-    setting_up: Option<Instant>,
-    /// The intent's size after that.
-    first_size: Option<usize>,
 }
 
 /// What became of a message from the switch.
@@ -93,10 +74,7 @@ impl Leg {
             set_ups: Vec::new(),
             window: Window::new(now),
             version,
-            phase: Phase::Waiting(Waiting {
-                setting_up: Some(now),
-                ..Waiting::default()
-            }),
+            phase: Phase::Waiting(Waiting::new(now)),
             last_busy: now,
             has_features: false,
             xids: Xids::default(),
@@ -112,20 +90,18 @@ impl Leg {
 
     /// Whether a takeover would have to wait for the controller.
     pub fn is_setting_up(&self) -> bool {
-        matches!(&self.phase, Phase::Waiting(it) if it.setting_up.is_some())
+        matches!(&self.phase, Phase::Waiting(it) if it.is_setting_up())
     }
 
     pub fn has_written(&self) -> bool {
-        !matches!(&self.phase, Phase::Waiting(it) if it.intent.is_empty())
+        !matches!(&self.phase, Phase::Waiting(it) if it.is_empty())
     }
 
     /// Whether the controller had better meet the switch anew. One that has served it, and no longer
     /// does, believes in flows that the next master's will remove.
     pub fn is_outdated(&self, switch: &Session) -> bool {
         match &self.phase {
-            Phase::Waiting(it) => it
-                .first_size
-                .is_some_and(|size| it.intent.bytes + it.bundled_bytes > size * 2 + INTENT_SLACK),
+            Phase::Waiting(it) => it.is_overgrown(),
             Phase::TakingOver(..) | Phase::Serving => !switch.roles().is_master(),
         }
     }
@@ -141,22 +117,11 @@ impl Leg {
         let Phase::Waiting(waiting) = &mut self.phase else {
             return;
         };
-        let is_quiet = self.has_features
-            && now >= self.last_busy + QUIET
-            && !waiting.intent.is_blank
-            && waiting.bundles.is_empty();
-        if waiting
-            .setting_up
-            .take_if(|since| is_quiet || now >= *since + LONGEST_SET_UP)
-            .is_some()
-        {
-            waiting.first_size = Some(waiting.intent.bytes + waiting.bundled_bytes);
-        }
-        if self.has_features && waiting.setting_up.is_none() && switch.roles().is_master() {
-            let takeover = Takeover::begin(now, std::mem::take(&mut waiting.intent), switch);
-            // The first of a bundle's messages opens it on the switch.
-            let unfinished = std::mem::take(&mut waiting.bundles).into_values().flatten();
-            self.phase = Phase::TakingOver(Box::new(takeover), unfinished.collect(), 0);
+        waiting.review(now, self.has_features.then_some(self.last_busy));
+        if self.has_features && !waiting.is_setting_up() && switch.roles().is_master() {
+            let (intent, unfinished) = std::mem::take(waiting).into_writes();
+            let takeover = Takeover::begin(now, intent, switch);
+            self.phase = Phase::TakingOver(Box::new(takeover), unfinished, 0);
         }
     }
 
@@ -445,77 +410,5 @@ fn is_read(message: &Message, kind: MessageType) -> bool {
                 | MessageType::BARRIER_REQUEST
                 | QUEUE_GET_CONFIG
         ),
-    }
-}
-
-/// What the codec cannot read is the switch's to judge.
-fn read(bytes: &[u8]) -> Message<'_> {
-    let unread = Message::Other {
-        kind: MessageType(bytes[1]),
-        body: &bytes[Header::LENGTH..],
-    };
-    Message::decode(bytes).map_or(unread, |(_, it)| it)
-}
-
-impl Waiting {
-    fn keep(&mut self, now: Instant, bytes: &[u8]) {
-        self.intent.note(now, bytes, &read(bytes));
-        if self.intent.is_blank {
-            self.setting_up.get_or_insert(now);
-        }
-    }
-    /// Keeps a write for the takeover, and yields the reply that it is due.
-    fn note<'a>(
-        &mut self,
-        now: Instant,
-        bytes: &'a [u8],
-        message: Message,
-    ) -> Result<Option<Message<'a>>, Fault> {
-        let refusal = |code| Ok(Some(Message::Error(ErrorMessage::refusing(code, bytes))));
-        match message {
-            Message::PacketOut(_) => {}
-            Message::BundleAdd(add) => {
-                self.bundles
-                    .entry(add.bundle)
-                    .or_default()
-                    .push(bytes.to_vec());
-                self.bundled_bytes += bytes.len();
-            }
-            Message::BundleControl(BundleControl {
-                bundle,
-                command,
-                flags,
-                ..
-            }) => {
-                match (command, self.bundles.remove(&bundle)) {
-                    (BundleCommand::OPEN_REQUEST | BundleCommand::CLOSE_REQUEST, messages) => {
-                        _ = self.bundles.insert(bundle, messages.unwrap_or_default())
-                    }
-                    (_, None) => return refusal(ErrorCode::BAD_BUNDLE_ID),
-                    (BundleCommand::COMMIT_REQUEST, Some(messages)) => {
-                        for bytes in &messages {
-                            if let Message::BundleAdd(BundleAdd { message, .. }) = read(bytes)
-                                && !matches!(read(message), Message::PacketOut(_))
-                            {
-                                self.keep(now, message);
-                            }
-                        }
-                    }
-                    _ => {}
-                }
-                self.bundled_bytes += bytes.len();
-                return Ok(Some(Message::BundleControl(BundleControl {
-                    bundle,
-                    command: BundleCommand(command.0 | 1),
-                    flags,
-                    properties: &[],
-                })));
-            }
-            _ => self.keep(now, bytes),
-        }
-        match self.intent.bytes + self.bundled_bytes > LARGEST_INTENT {
-            true => Err(Fault::TooMuch),
-            false => Ok(None),
-        }
     }
 }

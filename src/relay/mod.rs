@@ -9,13 +9,14 @@ mod intent;
 mod leg;
 mod sentinel;
 mod takeover;
+mod waiting;
 mod window;
 mod xids;
 
 pub use leg::{FromSwitch, Leg};
 pub use sentinel::Sentinel;
 
-use crate::wire::openflow::{DecodeError, Header, Message, Version};
+use crate::wire::openflow::{DecodeError, Header, Message, MessageType, Version};
 
 /// Why a connection to the controller cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -43,4 +44,13 @@ fn set_xid(message: &mut [u8], xid: u32) {
     if let Some(field) = message.get_mut(4..Header::LENGTH) {
         field.copy_from_slice(&xid.to_be_bytes());
     }
+}
+
+/// What the codec cannot read is the switch's to judge.
+fn read(bytes: &[u8]) -> Message<'_> {
+    let unread = Message::Other {
+        kind: MessageType(bytes[1]),
+        body: &bytes[Header::LENGTH..],
+    };
+    Message::decode(bytes).map_or(unread, |(_, it)| it)
 }

@@ -11,10 +11,11 @@ use mio::{Events, Interest, Poll, Token};
 use super::answers::{FlowForm, lone_output};
 use super::network::{BACK, Host, ONWARD, Request, Shape, address, blank_frame};
 use super::wire::{Wire, packet_in};
+use crate::lab::switch::Fence;
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{
-    ErrorCode, ErrorMessage, FlowCommand, FlowMod, Generation, Message, MessageType, PacketOut,
-    PortNo, Role, RoleMessage, RoleReason, RoleStatus, Version, Versions,
+    ErrorCode, ErrorMessage, FlowCommand, FlowMod, Message, MessageType, PacketOut, PortNo, Role,
+    RoleMessage, Version, Versions,
 };
 
 /// A link drops frames while its far end has this much unsent, which bounds a storm.
@@ -37,7 +38,7 @@ pub struct Counts {
 }
 
 pub struct Switch {
-    generation: Generation,
+    fence: Fence,
     pub claimed_at: Option<Instant>,
     /// Whether a probe has left by each of its two links.
     pub has_probed: [bool; 2],
@@ -122,7 +123,7 @@ impl Rig {
             self.wires.push(Some(Wire::new(stream, self.offered)));
         }
         self.switches.push(Switch {
-            generation: Generation::UNSET,
+            fence: Fence::default(),
             claimed_at: None,
             has_probed: [false; 2],
             down: None,
@@ -397,50 +398,24 @@ impl Rig {
         index: usize,
         switch: u32,
         xid: u32,
-        RoleMessage { role, generation }: RoleMessage,
+        claim: RoleMessage,
         bytes: &[u8],
     ) {
+        let present = self.wires[index].as_ref().map_or(Role::Equal, |it| it.role);
         let state = &mut self.switches[switch as usize];
-        if matches!(role, Role::Master | Role::Slave) {
-            if generation.is_stale(state.generation) {
-                let refusal = Message::Error(ErrorMessage::refusing(ErrorCode::ROLE_STALE, bytes));
-                return self
-                    .wire(index)
-                    .into_iter()
-                    .for_each(|it| it.send(xid, refusal));
-            }
-            state.generation = generation;
-        }
-        let generation = state.generation;
-        if role == Role::Master {
+        let (verdict, fence) = (state.fence.admit(present, claim), state.fence);
+        if claim.role == Role::Master && verdict.is_ok() {
             state.claimed_at = Some(Instant::now());
             for other in self.wires_of(switch).filter(|&it| it != index) {
                 if let Some(wire) = self.wire(other).filter(|it| it.role == Role::Master) {
                     wire.role = Role::Slave;
-                    wire.send(
-                        0,
-                        Message::RoleStatus(RoleStatus {
-                            role: Role::Slave,
-                            reason: RoleReason::MASTER_REQUEST,
-                            generation,
-                            properties: &[],
-                        }),
-                    );
+                    wire.send(0, fence.deposition());
                 }
             }
         }
         let wire = self.wire(index).expect("it has just been read");
-        wire.role = if role == Role::NoChange {
-            wire.role
-        } else {
-            role
-        };
-        wire.send(
-            xid,
-            Message::RoleReply(RoleMessage {
-                role: wire.role,
-                generation,
-            }),
-        );
+        wire.role = verdict.map_or(present, |it| it.role);
+        let refusal = |code| Message::Error(ErrorMessage::refusing(code, bytes));
+        wire.send(xid, verdict.map_or_else(refusal, Message::RoleReply));
     }
 }

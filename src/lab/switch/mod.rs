@@ -9,6 +9,7 @@
 mod bundle;
 mod check;
 mod connection;
+mod fence;
 mod flow;
 mod group;
 mod key;
@@ -27,6 +28,7 @@ pub use flow::Flow;
 use meter::Meters;
 use table::Tables;
 
+pub(super) use self::fence::Fence;
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{
     AsyncKind, Dpid, FlowRemovedReason, Generation, Group, Hello, Message, Port, PortCounters,
@@ -85,7 +87,7 @@ pub struct Switch {
     config: Config,
     ports: BTreeMap<PortNo, PortState>,
     connections: BTreeMap<ConnectionId, Connection>,
-    generation: Option<Generation>,
+    fence: Fence,
     tables: Tables,
     groups: BTreeMap<u32, Group>,
     /// How many buckets the frame in hand has taken.
@@ -107,7 +109,7 @@ impl Switch {
             config,
             ports: BTreeMap::from([(PortNo::LOCAL, PortState::default())]),
             connections: BTreeMap::new(),
-            generation: None,
+            fence: Fence::default(),
             tables: Tables::default(),
             groups: BTreeMap::new(),
             buckets_taken: 0,
@@ -164,7 +166,7 @@ impl Switch {
         self.tables = Tables::default();
         self.groups.clear();
         self.meters = Meters::default();
-        self.generation = None;
+        self.fence = Fence::default();
     }
 
     /// Adds a port that is up. One that exists is only brought up.
@@ -242,7 +244,7 @@ impl Switch {
     }
 
     pub fn generation(&self) -> Generation {
-        self.generation.unwrap_or(Generation::UNSET)
+        self.fence.generation()
     }
 
     /// Every open connection, with its role.

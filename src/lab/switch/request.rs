@@ -6,8 +6,8 @@ use super::key::Pattern;
 use super::{ConnectionId, Flow, Switch, check, describe_port};
 use crate::wire::openflow::{
     Desc, ErrorCode, ErrorMessage, Features, FlowMod, FlowRemovedReason, FlowStatsRequest, Header,
-    List, Message, MessageType, Meter, PortNo, Role, RoleMessage, RoleReason, RoleStatus,
-    StatisticsRequest, SwitchConfig, Version,
+    List, Message, MessageType, Meter, PortNo, Role, RoleMessage, StatisticsRequest, SwitchConfig,
+    Version,
 };
 
 const CAPABILITY_FLOW_STATS: u32 = 1;
@@ -160,48 +160,24 @@ impl Switch {
     }
 
     fn change_role(&mut self, request: Request, claim: RoleMessage) -> Result<(), ErrorCode> {
-        if matches!(claim.role, Role::Master | Role::Slave) {
-            if self
-                .generation
-                .is_some_and(|stored| claim.generation.precedes(stored))
-            {
-                return Err(ErrorCode::ROLE_STALE);
-            }
-            self.generation = Some(claim.generation);
-        }
-        let generation = self.generation();
+        let present = self.connection(request.connection).role;
+        let reply = self.fence.admit(present, claim)?;
         if claim.role == Role::Master
             && let Some(deposed) = self.master().filter(|&master| master != request.connection)
         {
             let connection = self.connection(deposed);
             connection.role = Role::Slave;
             let version = connection.version.expect("a master has said hello");
-            let status = RoleStatus {
-                role: Role::Slave,
-                reason: RoleReason::MASTER_REQUEST,
-                generation,
-                properties: &[],
+            let to = Request {
+                connection: deposed,
+                version,
+                xid: 0,
+                ..request
             };
-            // Open vSwitch sends this whatever the connection asked to hear.
-            self.reply(
-                Request {
-                    connection: deposed,
-                    version,
-                    xid: 0,
-                    ..request
-                },
-                &Message::RoleStatus(status),
-            );
+            self.reply(to, &self.fence.deposition());
         }
-        let connection = self.connection(request.connection);
-        if claim.role != Role::NoChange {
-            connection.role = claim.role;
-        }
-        let role = connection.role;
-        self.reply(
-            request,
-            &Message::RoleReply(RoleMessage { role, generation }),
-        );
+        self.connection(request.connection).role = reply.role;
+        self.reply(request, &Message::RoleReply(reply));
         Ok(())
     }
 
