@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::value_parser;
-use serde::Serialize;
 
-use super::{address, command_with_port, or_dash, print, table};
+use super::{
+    Spoken, address, command_with_port, make_folder, or_dash, print, show, table, this_executable,
+    versions,
+};
 use crate::daemon::DEFAULT_OPENFLOW;
 use crate::lab::bench::compare::{Comparison, Entrant};
 use crate::lab::bench::{Bench, Load, Pace, Shape, Times, Wiring, Work, journal, reflector};
 use crate::lab::experiments::percentile_chart;
-use crate::wire::openflow::{Version, Versions};
 
 const MOST_HOSTS: u64 = 10_000_000;
 
@@ -95,8 +96,8 @@ struct Switches {
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = value_parser!(u32).range(1..=100_000))]
     switches: u32,
     /// The only version that they offer [default: both]
-    #[arg(long, value_name = "VERSION", value_parser = ["1.3", "1.4"])]
-    openflow: Option<String>,
+    #[arg(long, value_name = "VERSION", value_enum)]
+    openflow: Option<Spoken>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -157,14 +158,9 @@ fn entrant(text: &str) -> anyhow::Result<Entrant> {
 
 impl Switches {
     fn bench(&self, wiring: Wiring, hosts_each: u32) -> Bench {
-        let versions = match self.openflow.as_deref() {
-            Some("1.3") => Versions::only(Version::V1_3),
-            Some(_) => Versions::only(Version::V1_4),
-            None => Versions::SUPPORTED,
-        };
         Bench {
             controllers: self.controllers.clone(),
-            versions,
+            versions: versions(self.openflow),
             shape: Shape {
                 switches: self.switches,
                 hosts_each,
@@ -175,14 +171,6 @@ impl Switches {
     }
 }
 
-fn show(json: bool, result: &impl Serialize, text: String) -> anyhow::Result<()> {
-    print(if json {
-        serde_json::to_string_pretty(result)?
-    } else {
-        text
-    })
-}
-
 fn time(milliseconds: Option<f64>) -> String {
     or_dash(milliseconds.map(|it| format!("{it:.1} ms")))
 }
@@ -190,15 +178,13 @@ fn time(milliseconds: Option<f64>) -> String {
 fn discovery(switches: &Switches) -> anyhow::Result<()> {
     ensure!(switches.switches >= 3, "a ring needs at least 3 switches");
     let found = switches.bench(Wiring::Ring, 2).discovery()?;
-    show(
-        switches.json,
-        &found,
+    show(switches.json, &found, |found| {
         format!(
             "every link probed       {}\nflow round a dead link  {}",
             time(Some(found.discovery_ms)),
             time(found.repair_ms)
-        ),
-    )?;
+        )
+    })?;
     ensure!(
         found.repair_ms.is_some(),
         "no flow led over the link, and then round it"
@@ -214,15 +200,13 @@ fn sessions(switches: &Switches) -> anyhow::Result<()> {
         .map_or("That is all that were tried.".to_owned(), |it| {
             format!("There were no more: {it}")
         });
-    show(
-        switches.json,
-        &held,
+    show(switches.json, &held, |held| {
         format!(
             "{} switches stayed connected, after {}.\n{limit}",
             held.sessions,
             time(Some(held.connect_ms))
-        ),
-    )
+        )
+    })
 }
 
 fn failover(
@@ -245,12 +229,10 @@ fn failover(
         ("first switch claimed", found.first_claim_ms),
         ("last switch claimed", found.last_claim_ms),
     ];
-    show(
-        switches.json,
-        &found,
+    show(switches.json, &found, |_| {
         rows.map(|(name, value)| format!("{name:<28}{}", time(value)))
-            .join("\n"),
-    )?;
+            .join("\n")
+    })?;
     ensure!(
         found.last_claim_ms.is_some(),
         "some switch had no new master"
@@ -277,10 +259,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             out,
         } => {
             if let Some(folder) = out {
-                std::fs::create_dir_all(folder)
-                    .with_context(|| format!("cannot make {}", folder.display()))?;
+                make_folder(folder)?;
             }
-            let greylag = &std::env::current_exe().context("cannot find this executable")?;
+            let greylag = &this_executable()?;
             let comparison = Comparison {
                 greylag,
                 switches,
@@ -299,17 +280,15 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             json,
         } => {
             let found = journal::measure(folder, (*batches).into(), (*batch_size).into())?;
-            show(
-                *json,
-                &found,
+            show(*json, &found, |found| {
                 format!(
                     "{} entries a second were acknowledged, where the disk's limit is {}.\nAn hour's {} were read in {}.",
                     found.acknowledged_per_second,
                     found.disk_limit_per_second,
                     found.history_entries,
                     time(Some(found.history_ms))
-                ),
-            )
+                )
+            })
         }
         Command::Reflect { listen } => {
             let Err(error) = reflector::serve(*listen);
@@ -346,7 +325,7 @@ impl Flows {
             flood: self.flood,
             duration: self.duration,
         })?;
-        show(self.switches.json, &work, describe(&work))?;
+        show(self.switches.json, &work, describe)?;
         if let Some(path) = &self.chart {
             std::fs::write(path, percentile_chart(&work.nanoseconds)?)
                 .with_context(|| format!("cannot write {}", path.display()))?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
-use super::print;
+use super::{print, show, this_executable};
 use crate::lab::drill::layout::MOST_NODES;
 use crate::lab::drill::report::{Count, Promise, Report};
 use crate::lab::drill::{Drill, Fault, Step, format_logs};
@@ -29,6 +29,7 @@ pub struct Args {
     /// Drill another controller: the command that starts one on 127.0.0.1 and {port}, for node {node}.
     /// The switches are then in a line, unless there is a --topology
     #[arg(long, value_name = "COMMAND", value_parser = super::command_with_port)]
+    // Spelt in full, so that clap takes one value rather than a list of them.
     relay: Option<::std::vec::Vec<String>>,
     /// Break nothing, and keep the fleet up until Ctrl-C, to be watched on its dashboard
     #[arg(long, conflicts_with_all = ["fault", "json"])]
@@ -52,7 +53,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         "that fault needs --relay"
     );
     let drill = Drill {
-        greylag: std::env::current_exe().context("cannot find this executable")?,
+        greylag: this_executable()?,
         topology: match &args.topology {
             Some(path) => Topology::load_graphml(path).context(path.display().to_string())?,
             None if args.relay.is_some() => Topology::line(args.nodes.into()),
@@ -73,10 +74,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         return Err(error);
     }
     let report = drill.run(tell)?;
-    print(match args.json {
-        true => serde_json::to_string_pretty(&report)?,
-        false => describe(&report, drill.promises()),
-    })?;
+    show(args.json, &report, |it| describe(it, drill.promises()))?;
     let broken: Vec<_> = report.broken.keys().map(|it| it.statement()).collect();
     ensure!(broken.is_empty(), "a promise broke: {}", broken.join("; "));
     Ok(())

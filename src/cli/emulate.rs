@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
-use super::{address, print, spaced};
+use super::{Spoken, address, print, show, spaced, versions};
 use crate::lab::emulate::{Emulation, Plan, Progress, Report};
-use crate::wire::openflow::{Version, Versions};
 
 /// How many of the pairs that failed in one way are named.
 const EXAMPLES: usize = 8;
@@ -32,16 +31,8 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Spoken {
-    #[value(name = "1.3")]
-    V1_3,
-    #[value(name = "1.4")]
-    V1_4,
-}
-
 fn controller(text: &str) -> anyhow::Result<SocketAddr> {
-    let found = address(text.strip_prefix("tcp:").unwrap_or(text)).ok();
+    let found = address(text).ok();
     found.context("expected a known host and a port, such as 127.0.0.1:6653 or tcp:127.0.0.1:6653")
 }
 
@@ -56,11 +47,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         controllers: BTreeSet::from_iter(args.controller.clone())
             .into_iter()
             .collect(),
-        versions: match args.openflow {
-            Some(Spoken::V1_3) => Versions::only(Version::V1_3),
-            Some(Spoken::V1_4) => Versions::only(Version::V1_4),
-            None => Versions::SUPPORTED,
-        },
+        versions: versions(args.openflow),
         timeout: args.timeout,
     };
     if !args.json {
@@ -72,10 +59,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         ))?;
     }
     let report = emulation.run().context("cannot start the switches")?;
-    print(match args.json {
-        true => serde_json::to_string_pretty(&report)?,
-        false => describe(&report),
-    })?;
+    show(args.json, &report, describe)?;
     ensure!(
         report.passed,
         "{} of {} pings got no answer in {}\n  {}",

@@ -1,12 +1,11 @@
 //! `greylag experiment`.
 
-use std::fs;
 use std::path::PathBuf;
 
-use anyhow::Context;
-use comfy_table::{CellAlignment, Table, presets};
+use comfy_table::CellAlignment;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::{borderless, make_folder, print};
 use crate::lab::experiments::{Experiment, Sheet};
 
 #[derive(clap::Args)]
@@ -28,7 +27,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<()> {
     // A folder that cannot be made should be known of before the wait.
     if let Some(folder) = &args.out {
-        fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        make_folder(folder)?;
     }
     let runs = args.runs.unwrap_or(args.name.usual_runs());
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} networks, {eta} left")?;
@@ -38,7 +37,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
     for sheet in sheets? {
         let (title, seed, table) = (&sheet.title, args.seed, table(&sheet));
-        super::print(format!("{title} (seed {seed}, {runs} runs)\n\n{table}\n"))?;
+        print(format!("{title} (seed {seed}, {runs} runs)\n\n{table}\n"))?;
         if let Some(folder) = &args.out {
             sheet.save(folder)?;
         }
@@ -47,16 +46,10 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 pub(super) fn table(sheet: &Sheet) -> String {
-    let mut table = Table::new();
-    table
-        .load_style(presets::NOTHING)
-        .set_header(sheet.header())
-        .add_rows(sheet.lines());
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if index >= 2 {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
+    let mut table = borderless(sheet.header(), sheet.lines());
+    // The figures follow the point and the method.
+    for column in table.column_iter_mut().skip(2) {
+        column.set_cell_alignment(CellAlignment::Right);
     }
     table.trim_fmt()
 }

@@ -22,14 +22,17 @@ mod target;
 
 use std::io::{self, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
-use comfy_table::{Table, presets};
+use comfy_table::{Row, Table, presets};
+use serde::Serialize;
 
 use crate::daemon::http::{EventsQuery, FlowsQuery, HostsQuery, PathQuery, PortsQuery};
 use crate::node::AppMaker;
+use crate::wire::openflow::{Version, Versions};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -91,7 +94,7 @@ enum Command {
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
     /// Write the man pages to a folder
-    Man { folder: std::path::PathBuf },
+    Man { folder: PathBuf },
     #[command(hide = true)]
     RunAs(run_as::Args),
 }
@@ -168,6 +171,31 @@ fn command_with_port(text: &str) -> anyhow::Result<Vec<String>> {
     Ok(words)
 }
 
+/// The one version of OpenFlow that emulated switches are to speak.
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Spoken {
+    #[value(name = "1.3")]
+    V1_3,
+    #[value(name = "1.4")]
+    V1_4,
+}
+
+fn versions(only: Option<Spoken>) -> Versions {
+    match only {
+        Some(Spoken::V1_3) => Versions::only(Version::V1_3),
+        Some(Spoken::V1_4) => Versions::only(Version::V1_4),
+        None => Versions::SUPPORTED,
+    }
+}
+
+fn this_executable() -> anyhow::Result<PathBuf> {
+    std::env::current_exe().context("cannot find this executable")
+}
+
+fn make_folder(folder: &Path) -> anyhow::Result<()> {
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))
+}
+
 /// Prints a line. Unlike `println!`, it lets the reader leave early, as `head` does.
 fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
     match writeln!(io::stdout(), "{text}") {
@@ -178,20 +206,35 @@ fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
     }
 }
 
+/// Prints a command's result, as JSON or in words.
+fn show<T: Serialize>(
+    json: bool,
+    result: &T,
+    describe: impl FnOnce(&T) -> String,
+) -> anyhow::Result<()> {
+    print(match json {
+        true => serde_json::to_string_pretty(result)?,
+        false => describe(result),
+    })
+}
+
 /// Aligned columns with no borders, which `awk` and `grep` can read too.
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+fn borderless(header: impl Into<Row>, rows: impl IntoIterator<Item = impl Into<Row>>) -> Table {
     let mut table = Table::new();
     table
         .load_style(presets::NOTHING)
         .set_header(header)
-        .add_rows(
-            rows.into_iter()
-                .map(|row| row.map(|it| it.replace(char::is_control, "?"))),
-        );
+        .add_rows(rows);
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
-    table.trim_fmt()
+    table
+}
+
+/// Cells may hold what a switch or a host chose, so control characters are masked.
+fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let masked = |row: [String; N]| row.map(|it| it.replace(char::is_control, "?"));
+    borderless(header, rows.into_iter().map(masked)).trim_fmt()
 }
 
 fn spaced(items: impl IntoIterator<Item = impl ToString>) -> String {
@@ -204,7 +247,7 @@ fn or_dash(value: Option<impl ToString>) -> String {
 }
 
 /// A value as the API writes it, without quotes.
-fn word(value: &impl serde::Serialize) -> String {
+fn word(value: &impl Serialize) -> String {
     match serde_json::to_value(value).expect("it came as JSON") {
         serde_json::Value::String(text) => text,
         other => other.to_string(),

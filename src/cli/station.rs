@@ -8,6 +8,7 @@ use ureq::http::Method;
 
 use super::target::Target;
 use super::{print, table};
+use crate::daemon::client::Client;
 use crate::daemon::http::{DEFAULT_HISTORY, HistoryQuery, MOST_HISTORY, Note, Switchover};
 use crate::daemon::station::journal::{self, Line, unix_ms};
 use crate::node::StationStatus;
@@ -88,7 +89,7 @@ pub fn run(Args { command, target }: &Args) -> anyhow::Result<()> {
                 format!("Node {} {}", status.node, describe(it))
             })
         }
-        Command::History(history) => history.run(target),
+        Command::History(history) => history.run(&client, target),
         Command::Switchover => {
             let done: Switchover =
                 client.write(Method::POST, "station/switchover", &Switchover {})?;
@@ -133,7 +134,7 @@ fn describe(station: &StationStatus) -> String {
 }
 
 impl History {
-    fn run(&self, target: &Target) -> anyhow::Result<()> {
+    fn run(&self, client: &Client, target: &Target) -> anyhow::Result<()> {
         let Self {
             since,
             until,
@@ -141,7 +142,7 @@ impl History {
             limit,
             ..
         } = *self;
-        let lines: Vec<Line> = target.client()?.get(
+        let lines: Vec<Line> = client.get(
             "station/history",
             &HistoryQuery {
                 since,

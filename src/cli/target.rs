@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::print;
 use crate::daemon::DEFAULT_HTTP;
 use crate::daemon::client::Client;
 
@@ -35,18 +34,11 @@ impl Target {
         )
     }
 
-    pub fn render<T: Serialize>(&self, value: &T, describe: impl FnOnce(&T) -> String) -> String {
-        match self.json {
-            true => serde_json::to_string_pretty(value).expect("it came as JSON"),
-            false => describe(value),
-        }
-    }
-
     pub fn show<T: Serialize>(
         &self,
         value: &T,
         describe: impl FnOnce(&T) -> String,
     ) -> anyhow::Result<()> {
-        print(self.render(value, describe))
+        super::show(self.json, value, describe)
     }
 }

@@ -1,4 +1,4 @@
-//! Measures C(v) by a short run of the real PACKET_IN path, through a real socket.
+//! Measures a node's capacity, C(v), by a short run of the real PACKET_IN path, through a real socket.
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
@@ -78,11 +78,8 @@ fn answer(node: &mut Node, now: Instant, id: ConnectionId) -> anyhow::Result<()>
             Message::BarrierRequest => Message::BarrierReply,
             Message::FeaturesRequest => Message::FeaturesReply(Features {
                 dpid: Dpid(1),
-                buffers: 0,
                 tables: 1,
-                auxiliary_id: 0,
-                capabilities: 0,
-                reserved: 0,
+                ..Features::default()
             }),
             Message::PortDescRequest => Message::PortDescReply {
                 ports: List::new(&ports),

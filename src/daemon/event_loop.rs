@@ -25,8 +25,6 @@ const SWITCH_TURN: Duration = Duration::from_millis(1);
 /// A write to each of 10,000 switches takes longer than followers wait for an echo.
 const WRITES_AT_ONCE: u32 = 128;
 
-const HAS_CONTROLS: &str = "a node that is a station is given its controls";
-
 type Job = Box<dyn FnOnce(Instant, &mut EventLoop) + Send>;
 
 /// Where the node's outputs go that are for other threads.
@@ -34,6 +32,13 @@ pub struct Outlets {
     pub rules: watch::Sender<RuleRecords>,
     pub calls: tokio::sync::mpsc::UnboundedSender<Call>,
     pub station: Option<Controls>,
+}
+
+impl Outlets {
+    fn controls(&mut self) -> &mut Controls {
+        let controls = self.station.as_mut();
+        controls.expect("a node that is a station is given its controls")
+    }
 }
 
 /// How other threads reach the node.
@@ -67,7 +72,7 @@ impl Handle {
             .await
     }
 
-    /// The same, without waiting for it.
+    /// Runs a short job on the loop, without waiting for it.
     pub fn tell(&self, job: impl FnOnce(Instant, &mut Node) + Send + 'static) -> Option<()> {
         self.send(Box::new(|now, it| job(now, &mut it.node)))
     }
@@ -114,11 +119,9 @@ impl EventLoop {
             waker: Arc::new(Waker::new(registry, Source::Waker.into())?),
         };
         let peers = |address| PeerSockets::new(address, plan, routes, registry);
-        outlets
-            .station
-            .as_mut()
-            .map(|it| it.register(registry))
-            .transpose()?;
+        if let Some(station) = &mut outlets.station {
+            station.register(registry)?;
+        }
         let mut event_loop = Self {
             node,
             outlets,
@@ -243,18 +246,10 @@ impl EventLoop {
                 }
                 Output::FlowSetUp(time) => self.histograms.flow_setup.observe(time, 1),
                 Output::FailedOver(outage) => self.histograms.failover.observe(outage, 1),
-                Output::Station(output) => self
-                    .outlets
-                    .station
-                    .as_mut()
-                    .expect(HAS_CONTROLS)
-                    .carry_out(registry, output),
-                Output::Journal(from, content) => self
-                    .outlets
-                    .station
-                    .as_ref()
-                    .expect(HAS_CONTROLS)
-                    .take_report(from, content),
+                Output::Station(output) => self.outlets.controls().carry_out(registry, output),
+                Output::Journal(from, content) => {
+                    self.outlets.controls().take_report(from, content)
+                }
                 Output::SaveRules(revision, records) => {
                     _ = self.outlets.rules.send_replace((revision, records))
                 }

@@ -49,7 +49,7 @@ impl Interfaces {
     }
 
     /// Whether an address is that of a neighbour on one of these interfaces.
-    pub fn reach(&self, source: SocketAddr) -> bool {
+    pub fn lead_to(&self, source: SocketAddr) -> bool {
         let is_on = |source: SocketAddrV6| {
             self.interfaces
                 .iter()

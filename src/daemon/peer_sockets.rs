@@ -17,7 +17,7 @@ use super::Plan;
 use super::interfaces::Interfaces;
 use super::peer_streams::{Incoming, Outgoing};
 use super::routes::Table;
-use super::socket::{Acceptor, Source, watch, would_block};
+use super::socket::{Acceptor, Source, register_stream, would_block};
 use crate::election::NodeId;
 use crate::node::{Channel, Node, Receipt, Routes, Transmit};
 
@@ -140,7 +140,7 @@ impl PeerSockets {
                 Some(Ok((length, source))) => {
                     let receipt = node.receive_from_peer(now, source, &self.buffer[..length]);
                     if let Some(Receipt::Hail { from, is_answering }) =
-                        receipt.filter(|_| self.interfaces.reach(source))
+                        receipt.filter(|_| self.interfaces.lead_to(source))
                     {
                         self.locate(now, from, source, is_answering);
                     }
@@ -180,7 +180,7 @@ impl PeerSockets {
             self.incoming.remove(index);
             node.over_limit.peer_streams += 1;
         }
-        watch(
+        register_stream(
             &mut stream,
             registry,
             Source::FromPeer(self.incoming.vacant_key()),
@@ -233,10 +233,9 @@ impl PeerSockets {
         match message {
             Transmit::Hail(bytes) => self.interfaces.hail(now, &self.datagrams, &bytes),
             Transmit::HangUp(id) => {
-                _ = self
-                    .outgoing
-                    .get_mut(&id)
-                    .map(|it| *it = Outgoing::new(it.address))
+                if let Some(outgoing) = self.outgoing.get_mut(&id) {
+                    *outgoing = Outgoing::new(outgoing.address);
+                }
             }
             Transmit::To(id, channel, bytes) => {
                 // Its hails may have come by an interface that is not listed.

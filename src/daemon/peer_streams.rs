@@ -12,7 +12,7 @@ use mio::event::Event;
 use mio::net::TcpStream;
 use socket2::{SockRef, TcpKeepalive};
 
-use super::socket::{Source, watch, would_block, write_some};
+use super::socket::{Source, register_stream, would_block, write_some};
 use crate::election::NodeId;
 use crate::node::{Channel, Node};
 use crate::wire::peer::MAX_FRAME;
@@ -91,7 +91,7 @@ impl Outgoing {
         self.backlog.clear();
         let stream = TcpStream::connect(self.address).and_then(|mut stream| {
             SockRef::from(&stream).set_tcp_user_timeout(Some(STALL_TIMEOUT))?;
-            watch(&mut stream, registry, Source::ToPeer(id.0))?;
+            register_stream(&mut stream, registry, Source::ToPeer(id.0))?;
             Ok(stream)
         });
         match stream {

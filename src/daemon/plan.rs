@@ -13,7 +13,6 @@ use super::tls::Tls;
 use crate::election::NodeId;
 use crate::forwarding::Rules;
 use crate::node::{Peer, Settings, Timing, Website};
-
 use crate::wire::peer::Key;
 
 pub const DEFAULT_OPENFLOW: SocketAddr = loopback(6653);

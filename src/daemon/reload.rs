@@ -1,6 +1,6 @@
 //! Reading the fleet file again while the node runs.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, bail};
 use tracing::{error, info};
@@ -11,9 +11,15 @@ use super::{Launch, Plan, station};
 pub struct Reloader {
     pub launch: Launch,
     node: Handle,
-    /// The plan in force, and why the last reload left it so.
-    state: Mutex<(Arc<Plan>, Option<String>)>,
+    state: Mutex<InForce>,
+    /// Held through a whole reload, so that two never overlap.
     turn: tokio::sync::Mutex<()>,
+}
+
+struct InForce {
+    plan: Arc<Plan>,
+    /// Why the last reload was refused.
+    error: Option<String>,
 }
 
 impl Reloader {
@@ -21,21 +27,21 @@ impl Reloader {
         Self {
             launch,
             node,
-            state: Mutex::new((plan, None)),
+            state: Mutex::new(InForce { plan, error: None }),
             turn: Default::default(),
         }
     }
 
-    fn state(&self) -> std::sync::MutexGuard<'_, (Arc<Plan>, Option<String>)> {
+    fn state(&self) -> MutexGuard<'_, InForce> {
         self.state.lock().expect("nothing panics under this lock")
     }
 
     pub fn plan(&self) -> Arc<Plan> {
-        self.state().0.clone()
+        self.state().plan.clone()
     }
 
     pub fn last_error(&self) -> Option<String> {
-        self.state().1.clone()
+        self.state().error.clone()
     }
 
     /// Takes all of the new file, or none of it.
@@ -46,7 +52,10 @@ impl Reloader {
         match read.context("the node is shutting down").flatten() {
             Ok(plan) => {
                 let plan = Arc::new(plan);
-                *self.state() = (plan.clone(), None);
+                *self.state() = InForce {
+                    plan: plan.clone(),
+                    error: None,
+                };
                 self.node.follow_plan(plan).await;
                 info!("reloaded");
                 Ok(())
@@ -54,13 +63,14 @@ impl Reloader {
             Err(error) => {
                 let reason = format!("{error:#}");
                 error!("cannot reload, so the old settings stay: {reason}");
-                self.state().1 = Some(reason.clone());
+                self.state().error = Some(reason.clone());
                 Err(reason)
             }
         }
     }
 }
 
+/// The plan that the files now give, unless it differs in what only a restart can change.
 fn successor(launch: &Launch, old: &Plan) -> anyhow::Result<Plan> {
     let mut new = launch.plan()?;
     let fixed = [

@@ -80,12 +80,7 @@ impl Router {
         Ok(router)
     }
 
-    pub async fn follow(
-        mut self,
-        Routing {
-            mut wanted, timing, ..
-        }: Routing,
-    ) {
+    pub async fn follow(mut self, Routing { mut wanted, timing }: Routing) {
         let inheritance_ends =
             Instant::now() + SURVEY_PERIOD.max(timing.echo_interval * INHERITED_INTERVALS);
         let mut surveys = interval_at(inheritance_ends, SURVEY_PERIOD);

@@ -57,6 +57,7 @@ impl From<Token> for Source {
 }
 
 /// A non-blocking listener, with room for all of a large network's switches to connect at once.
+/// With `may_be_absent`, the address need not be this machine's yet.
 pub fn listen(address: SocketAddr, may_be_absent: bool) -> io::Result<std::net::TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
@@ -95,7 +96,12 @@ impl Acceptor {
     }
 }
 
-pub fn watch(stream: &mut TcpStream, registry: &Registry, source: Source) -> io::Result<()> {
+/// Has a stream's events reported as `source`, and its writes sent at once.
+pub fn register_stream(
+    stream: &mut TcpStream,
+    registry: &Registry,
+    source: Source,
+) -> io::Result<()> {
     stream.set_nodelay(true)?;
     registry.register(
         stream,

@@ -2,8 +2,9 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, bail, ensure};
 use prost::Message;
@@ -66,7 +67,7 @@ impl State {
                 tracing::info!(
                     "read {} records from {}",
                     loaded.len(),
-                    file.0.lock().expect("saving does not panic").display()
+                    file.path().display()
                 );
             }
             records.extend(loaded);
@@ -76,8 +77,13 @@ impl State {
 }
 
 impl RecordFile {
+    /// No clone touches the file while this is held.
+    fn path(&self) -> MutexGuard<'_, PathBuf> {
+        self.0.lock().expect("saving does not panic")
+    }
+
     fn load(&self) -> anyhow::Result<Vec<Record>> {
-        let path = self.0.lock().expect("saving does not panic");
+        let path = self.path();
         let records = match fs::read(&*path) {
             // A service's account may have a home that it cannot enter, and then has saved nothing there.
             Err(error) if error.kind() == ErrorKind::NotFound || !path.exists() => Ok(Vec::new()),
@@ -92,15 +98,13 @@ impl RecordFile {
             count: Some(records.len() as u64),
             records,
         };
-        let path = self.0.lock().expect("saving does not panic");
+        let path = self.path();
         replace(&path, &snapshot.encode_to_vec())
     }
 }
 
 /// Replaces a file whole, so that a crash leaves either the old one or the new. Only its owner can read it.
 pub fn replace(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    use std::os::unix::fs::OpenOptionsExt;
-
     let (folder, draft) = (path.parent().unwrap_or(path), path.with_extension("new"));
     let write = || -> io::Result<()> {
         fs::create_dir_all(folder)?;

@@ -12,7 +12,7 @@ use mio::net::TcpStream;
 use rustls::{ClientConnection, Connection, ServerConnection};
 
 use super::Plan;
-use super::socket::{Acceptor, Source, watch, would_block};
+use super::socket::{Acceptor, Source, register_stream, would_block};
 use super::switch_stream::SwitchStream;
 use super::tls::SwitchTls;
 use crate::node::{ConnectionId, Node, Room};
@@ -41,8 +41,10 @@ pub struct SwitchSockets {
     pub acceptor: Acceptor,
     tls: Option<SwitchTls>,
     listens_with_tls: bool,
+    /// How many connections are open, and how many may be.
     open: usize,
     most: usize,
+    /// By [`ConnectionId`].
     sockets: Vec<Option<Socket>>,
     readable: VecDeque<(ConnectionId, Instant)>,
     /// Those that have bytes waiting, which the node has no room for.
@@ -141,9 +143,10 @@ impl SwitchSockets {
         stream: io::Result<TcpStream>,
         tls: Option<Connection>,
     ) {
-        let watched =
-            |mut stream| watch(&mut stream, registry, Source::Switch(id.0)).map(|()| stream);
-        let Ok(tcp) = stream.and_then(watched) else {
+        let registered = |mut stream| {
+            register_stream(&mut stream, registry, Source::Switch(id.0)).map(|()| stream)
+        };
+        let Ok(tcp) = stream.and_then(registered) else {
             return node.disconnected(now, id);
         };
         if self.sockets.len() <= id.0 {
@@ -174,6 +177,7 @@ impl SwitchSockets {
         }
     }
 
+    /// Queues the paused connections that the node has room for again.
     pub fn resume(&mut self, node: &Node) {
         self.readable.extend(
             self.paused

@@ -6,7 +6,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use anyhow::ensure;
 
 use super::ovs::Bridge;
-use super::{Patient, Report, command, is_local, remote_host, single_controller};
+use super::{Patient, Report, command, is_local, remote_host};
 use crate::daemon::DEFAULT_OPENFLOW;
 use crate::daemon::http::{NodeSetup, Setup};
 use crate::forwarding::PortView;
@@ -43,7 +43,7 @@ pub fn examine(
     all: &[Bridge],
     named: &[String],
     setup: Option<Setup>,
-    patient: &Option<Patient>,
+    patient: Option<&Patient>,
     report: &mut Report,
 ) -> anyhow::Result<()> {
     for name in named {
@@ -53,7 +53,7 @@ pub fn examine(
         );
     }
     let is_known = setup.is_some();
-    let setup = setup.unwrap_or_else(single_controller);
+    let setup = setup.unwrap_or_else(|| Setup::alone(DEFAULT_OPENFLOW));
     let is_claimed = |bridge: &Bridge| {
         let is_its = |node: &NodeSetup| {
             node.switch.is_some() && node.switch == bridge.dpid
@@ -82,7 +82,7 @@ pub fn examine(
             check_controllers(bridge, &setup, report);
         }
     }
-    check_dpids(&ours, all, &setup, patient.as_ref(), report);
+    check_dpids(&ours, all, &setup, patient, report);
     Ok(())
 }
 

@@ -11,7 +11,6 @@ use anyhow::ensure;
 use serde::Serialize;
 
 use super::target::Target;
-use crate::daemon::DEFAULT_OPENFLOW;
 use crate::daemon::client::Client;
 use crate::daemon::fleet::Fleet;
 use crate::daemon::http::{NodeSetup, Setup};
@@ -130,7 +129,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             report.add(
                 "node",
                 format!("{error:#}"),
-                peers::start(setup, own.unwrap_or(&setup.nodes[0])),
+                peers::start_command(setup, own.unwrap_or(&setup.nodes[0])),
             );
         }
         (Err(error), None) => report.add(
@@ -140,7 +139,13 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         ),
     }
     match ovs::bridges() {
-        Ok(all) => bridges::examine(&all, &args.bridge, setup, &patient.ok(), &mut report)?,
+        Ok(all) => bridges::examine(
+            &all,
+            &args.bridge,
+            setup,
+            patient.as_ref().ok(),
+            &mut report,
+        )?,
         Err(error) => report
             .notes
             .push(format!("Open vSwitch was not looked at: {error:#}")),
@@ -165,8 +170,4 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     })?;
     ensure!(findings.is_empty(), "{} to mend", findings.len());
     Ok(())
-}
-
-fn single_controller() -> Setup {
-    Setup::alone(DEFAULT_OPENFLOW)
 }

@@ -25,7 +25,7 @@ fn on(node: &NodeSetup, words: &[&str]) -> String {
     }
 }
 
-pub fn start(setup: &Setup, node: &NodeSetup) -> String {
+pub fn start_command(setup: &Setup, node: &NodeSetup) -> String {
     let id = node.id.to_string();
     match remote_host(node) {
         Some(_) => on(node, &["systemctl", "start", &format!("greylag@{id}")]),
@@ -40,7 +40,7 @@ pub fn start(setup: &Setup, node: &NodeSetup) -> String {
     }
 }
 
-fn reload(node: &NodeSetup, target: &Target) -> String {
+fn reload_command(node: &NodeSetup, target: &Target) -> String {
     let Some(url) = &node.url else {
         return on(
             node,
@@ -97,7 +97,7 @@ pub fn examine(patient: &Patient, target: &Target, report: &mut Report) {
             "key",
             problem,
             awaited
-                .map(|it| reload(it, target))
+                .map(|it| reload_command(it, target))
                 .collect::<Vec<_>>()
                 .join(" && "),
         );
@@ -222,7 +222,7 @@ fn check_key(
     let is_local = [right, wrong].iter().all(|it| remote_host(it).is_none());
     let first = match [right, wrong].map(place) {
         // The file has changed since one of the two read it.
-        [from, to] if from == to => reload(right, target),
+        [from, to] if from == to => reload_command(right, target),
         [from, to] => command([if is_local { "cp" } else { "scp" }, &from, &to]),
     };
     let problem = format!(
@@ -232,7 +232,7 @@ fn check_key(
     report.add(
         "key",
         problem,
-        format!("{first} && {}", reload(wrong, target)),
+        format!("{first} && {}", reload_command(wrong, target)),
     );
 }
 
@@ -244,7 +244,7 @@ fn diagnose(patient: &Patient, node: &NodeSetup, target: &Target) -> Option<(Str
         match TcpStream::connect_timeout(&peer, CONNECT_PATIENCE).map_err(|it| it.kind()) {
             Err(ErrorKind::ConnectionRefused) => (
                 format!("Node {id} is not running: nothing listens at {peer}."),
-                start(&patient.setup, node),
+                start_command(&patient.setup, node),
             ),
             Err(error) => (
                 format!(
@@ -261,7 +261,7 @@ fn diagnose(patient: &Patient, node: &NodeSetup, target: &Target) -> Option<(Str
             {
                 (
                     format!("Node {id} runs with a fleet file that does not list node {own}."),
-                    reload(node, target),
+                    reload_command(node, target),
                 )
             }
             Ok(_) => (
