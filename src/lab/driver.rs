@@ -12,7 +12,8 @@ use mio::{Events, Interest, Poll, Registry, Token};
 
 use super::network::{Endpoint, Event, HostId, Network};
 use super::switch::{ConnectionId, Direction};
-use crate::wire::openflow::{Dpid, Message, Role, next_message};
+use crate::switch::Inbox;
+use crate::wire::openflow::{DecodeError, Dpid, Message, Role, next_message};
 
 /// A switch's timers count seconds, so looking at them this often is enough.
 const TICK: Duration = Duration::from_millis(10);
@@ -106,7 +107,7 @@ struct Wire {
     is_connected: bool,
     dial_at: Instant,
     pause: Duration,
-    inbox: Vec<u8>,
+    inbox: Inbox,
     outbox: Vec<u8>,
 }
 
@@ -152,7 +153,7 @@ impl Driver {
             is_connected: false,
             dial_at: Instant::now(),
             pause: state.backoff.first,
-            inbox: Vec::new(),
+            inbox: Inbox::default(),
             outbox: Vec::new(),
         });
         state.wires.extend(wires);
@@ -252,7 +253,7 @@ impl State {
         }
         (wire.stream, wire.dial_at) = (None, Instant::now() + wire.pause);
         wire.pause = self.backoff.longest.min(wire.pause * 2);
-        wire.inbox.clear();
+        wire.inbox = Inbox::default();
         wire.outbox.clear();
         self.network
             .disconnect(wire.ends.switch, ConnectionId(index as u64));
@@ -283,18 +284,17 @@ impl State {
                 self.seen.push((now, Seen::Dialled { by, outcome }));
                 self.network.connect(now, by.switch, id, Direction::Active);
             } else {
-                match stream.read(&mut self.buffer)? {
-                    0 => return Err(ErrorKind::UnexpectedEof.into()),
-                    length => wire.inbox.extend_from_slice(&self.buffer[..length]),
-                }
+                let length @ 1.. = stream.read(&mut self.buffer)? else {
+                    return Err(ErrorKind::UnexpectedEof.into());
+                };
                 let mut inbox = std::mem::take(&mut wire.inbox);
-                let mut rest = &inbox[..];
-                while let Some(message) = next_message(rest).map_err(io::Error::other)? {
-                    rest = &rest[message.len()..];
+                let buffer = std::mem::take(&mut self.buffer);
+                let fed = inbox.feed(&buffer[..length], |message| {
                     self.receive(now, index, message);
-                }
-                inbox.drain(..inbox.len() - rest.len());
-                self.wires[index].inbox = inbox;
+                    Ok::<_, DecodeError>(())
+                });
+                (self.wires[index].inbox, self.buffer) = (inbox, buffer);
+                fed.map_err(io::Error::other)?;
             }
             self.dispatch(now);
         }

@@ -1,4 +1,5 @@
-//! Emulated switches and networks, for tests and drills.
+//! What tests and measures a controller: emulated switches, the drill, the benchmarks, the simulator
+//! and the experiments.
 
 pub mod bench;
 pub mod drill;

@@ -12,6 +12,11 @@ pub use super::test_frame::TestFrame;
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, PortNo};
 
+/// The dpid of a topology's switch. They count from 1, as Mininet's do.
+pub fn dpid(index: usize) -> Dpid {
+    Dpid(index as u64 + 1)
+}
+
 /// A port of a switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Endpoint {

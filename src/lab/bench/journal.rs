@@ -20,7 +20,7 @@ const FIRST_REPORTER: i64 = 2;
 const SPACING_MS: i64 = 250;
 const NOW_MS: i64 = 2_000_000_000_000;
 const HOUR_MS: i64 = 3_600_000;
-const FLOOR_BATCHES: u32 = 200;
+const DISK_LIMIT_BATCHES: u32 = 200;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Journalled {
@@ -126,11 +126,11 @@ fn syncs_per_second(folder: &Path, bytes: &[u8]) -> std::io::Result<f64> {
         File::create(folder.join("b"))?,
     ];
     let began = Instant::now();
-    for _ in 0..FLOOR_BATCHES {
+    for _ in 0..DISK_LIMIT_BATCHES {
         for file in &mut files {
             file.write_all(bytes)?;
             file.sync_all()?;
         }
     }
-    Ok(f64::from(FLOOR_BATCHES) / began.elapsed().as_secs_f64())
+    Ok(f64::from(DISK_LIMIT_BATCHES) / began.elapsed().as_secs_f64())
 }

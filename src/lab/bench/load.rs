@@ -131,7 +131,7 @@ pub fn introduce(rig: &mut Rig, switches: &[u32]) -> anyhow::Result<()> {
                     );
                     last_answer = now;
                 }
-                rig.loss.take().map_or(Ok(()), Err)?;
+                rig.check_connections()?;
             }
             let mut is_heard = is_heard.into_iter();
             unheard.retain(|_| is_heard.next() == Some(false));

@@ -16,7 +16,8 @@ const TURN: Duration = Duration::from_millis(1);
 /// Switches dial this many at a time, since a controller's queue of new connections may be short.
 const DIALS_AT_ONCE: u32 = 32;
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(5);
-const PATIENCE: Duration = Duration::from_secs(30);
+const FLOW_PATIENCE: Duration = Duration::from_secs(5);
+const DISCOVERY_PATIENCE: Duration = Duration::from_secs(30);
 /// The load runs for this long at a time, until it is answered rightly, before it is measured.
 const WARM_UP: Duration = Duration::from_millis(300);
 const MOST_WARM_UPS: u32 = 10;
@@ -63,7 +64,7 @@ fn milliseconds(time: Duration) -> f64 {
 }
 
 fn insist_on_connections(rig: &mut Rig, _: Instant) -> anyhow::Result<()> {
-    rig.loss.take().map_or(Ok(()), Err)
+    rig.check_connections()
 }
 
 /// False if the time runs out.
@@ -75,7 +76,7 @@ fn wait_until(
     let start = Instant::now();
     while !is_done(rig) {
         let now = rig.turn(TURN)?;
-        insist_on_connections(rig, now)?;
+        rig.check_connections()?;
         if now >= start + patience {
             return Ok(false);
         }
@@ -151,12 +152,12 @@ impl Bench {
     pub fn discovery(&self) -> anyhow::Result<Discovery> {
         let (mut rig, start) = (self.rig()?, Instant::now());
         self.connect(&mut rig)?;
-        let is_found = wait_until(&mut rig, PATIENCE, |it| {
+        let is_found = wait_until(&mut rig, DISCOVERY_PATIENCE, |it| {
             it.switches.iter().all(|it| it.has_probed == [true; 2])
         })?;
         ensure!(
             is_found,
-            "the controller has not probed every link after {PATIENCE:?}"
+            "the controller has not probed every link after {DISCOVERY_PATIENCE:?}"
         );
         let discovery_ms = milliseconds(start.elapsed());
 
@@ -164,7 +165,7 @@ impl Bench {
         let [src, dst] = [0, 1].map(|switch| Host { switch, number: 0 });
         let flow_by = |rig: &mut Rig, port| {
             let mut asked_at = None::<Instant>;
-            wait_until(rig, HANDSHAKE_PATIENCE, |rig| {
+            wait_until(rig, FLOW_PATIENCE, |rig| {
                 if asked_at.is_none_or(|at| at.elapsed() >= TURN) {
                     asked_at = Some(Instant::now());
                     rig.request(src, dst.mac(), 0);
@@ -194,7 +195,7 @@ impl Bench {
         let held_at = Instant::now();
         let connect_ms = milliseconds(rig.last_known_at.unwrap_or(held_at) - start);
         while rig.turn(TURN)? < held_at + SESSION_HOLD {}
-        match connected.err().or(rig.loss.take()) {
+        match connected.err().or(rig.disconnection.take()) {
             Some(error) if rig.known() == 0 => Err(error),
             limit => Ok(Sessions {
                 sessions: rig.known(),

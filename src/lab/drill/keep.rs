@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::fleet::Member;
-use super::{Drill, Step, traffic};
+use super::{Drill, Step};
 use crate::lab::network::{HostId, TestFrame};
 use crate::wire::frame::Mac;
 
@@ -46,10 +46,7 @@ impl Drill {
             );
             let [src, dst] = [from, to].map(|host| address(host, random.u64(..ADDRESSES_EACH)));
             let frames = [(HostId(from), TestFrame::unicast(src, dst, 0))];
-            stage
-                .field
-                .driver
-                .with(|network, now| traffic::send(network, now, &frames));
+            stage.field.send(&frames);
             stage.field.driver.take_seen();
             for member in &mut stage.members {
                 if member.process.exit_status().is_some()

@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 
 use super::fleet::Mesh;
 use crate::election::NodeId;
-use crate::lab::network::{HostId, Network};
+use crate::lab::network::{HostId, Network, dpid};
 use crate::lab::switch::Config;
 use crate::lab::topology::Topology;
 use crate::wire::openflow::Dpid;
@@ -66,10 +66,6 @@ impl Layout {
     pub fn dpids(&self) -> impl Iterator<Item = Dpid> + use<> {
         (0..self.switches).map(dpid)
     }
-}
-
-fn dpid(index: usize) -> Dpid {
-    Dpid(index as u64 + 1)
 }
 
 fn breadth_first(topology: &Topology) -> Vec<usize> {

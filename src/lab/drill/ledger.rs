@@ -188,12 +188,14 @@ impl Ledger {
 
 fn is_write(kind: MessageType) -> bool {
     use MessageType as M;
-    let changes = [
-        M::FLOW_MOD,
-        M::GROUP_MOD,
-        M::PORT_MOD,
-        M::TABLE_MOD,
-        M::METER_MOD,
-    ];
-    changes.contains(&kind) || [M::PACKET_OUT, M::BUNDLE_ADD_MESSAGE].contains(&kind)
+    matches!(
+        kind,
+        M::FLOW_MOD
+            | M::GROUP_MOD
+            | M::PORT_MOD
+            | M::TABLE_MOD
+            | M::METER_MOD
+            | M::PACKET_OUT
+            | M::BUNDLE_ADD_MESSAGE
+    )
 }

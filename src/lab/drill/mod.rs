@@ -136,6 +136,7 @@ impl Drill {
         tell(Step::Sending(master));
         Ok((stage, master))
     }
+
     /// An error means that there was no drill. A broken promise is in the report.
     pub fn run(&self, mut tell: impl FnMut(Step)) -> anyhow::Result<Report> {
         let (mut stage, master) = self.raise(&mut tell)?;

@@ -7,7 +7,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
-
 use nix::sys::signal::Signal;
 
 use super::fleet::{self, Member};
@@ -18,7 +17,7 @@ use super::proxy::Proxies;
 use super::{Drill, Fault, traffic};
 use crate::election::NodeId;
 use crate::lab::driver::{Backoff, Driver, Seen};
-use crate::lab::network::TestFrame;
+use crate::lab::network::{HostId, TestFrame};
 use crate::lab::switch::Config;
 use crate::node::{ControllerState, Status};
 use crate::wire::openflow::Dpid;
@@ -68,25 +67,29 @@ impl Field {
         ledger
     }
 
+    /// Has hosts send frames, and yields when they did.
+    pub fn send(&self, frames: &[(HostId, TestFrame)]) -> Instant {
+        self.driver.with(|network, now| {
+            traffic::send(network, now, frames);
+            now
+        })
+    }
+
     fn send_traffic(&self) {
+        let ticks_per_flow = if self.is_relayed {
+            RELAYED_TICKS_PER_FLOW
+        } else {
+            1
+        };
         let mut due = Instant::now();
         for tick in (0..).take_while(|_| self.is_sending.load(Ordering::Relaxed)) {
-            let frames = traffic::of_tick(
-                &self.layout,
-                tick,
-                if self.is_relayed {
-                    RELAYED_TICKS_PER_FLOW
-                } else {
-                    1
-                },
-            );
+            let frames = traffic::of_tick(&self.layout, tick, ticks_per_flow);
             let mut ledger = self.ledger();
             for (host, frame) in &frames {
                 ledger.note_sent(*host, frame.tag);
             }
             drop(ledger);
-            self.driver
-                .with(|network, now| traffic::send(network, now, &frames));
+            self.send(&frames);
             // A late tick is not made up for with a burst.
             due = Instant::now().max(due + traffic::TICK);
             thread::sleep(due.saturating_duration_since(Instant::now()));
@@ -97,10 +100,7 @@ impl Field {
     fn has_running_path(&self) -> bool {
         let frames = [traffic::running(&self.layout, 1)];
         let mut ledger = self.ledger();
-        let sent = self.driver.with(|network, now| {
-            traffic::send(network, now, &frames);
-            now
-        });
+        let sent = self.send(&frames);
         let mut has_crossed = false;
         for (at, seen) in self.driver.take_seen() {
             ledger.note(at, &seen);
@@ -161,14 +161,15 @@ impl Stage {
             // Nothing says when another controller has set the switches up, but that it forwards.
             let receiver = &hosts[field.layout.receiver.0..][..1];
             self.wait_to_start(|_| {
-   field.driver.with(|network, now| traffic::send(network, now, receiver));
-   ensure!(field.has_running_path(), "the controller sets up no path from the first switch's port 1 to that of the farthest");
-   Ok(())
- })?;
+                field.send(receiver);
+                ensure!(
+                    field.has_running_path(),
+                    "the controller sets up no path from the first switch's port 1 to that of the farthest"
+                );
+                Ok(())
+            })?;
         }
-        field
-            .driver
-            .with(|network, now| traffic::send(network, now, &hosts));
+        field.send(&hosts);
         self.wait_to_start(|stage| {
             let master = stage.whole(hosts.len())?;
             ensure!(field.has_running_path(), "the running flow has no path");
@@ -238,6 +239,7 @@ impl Stage {
                 ("links", status.links, layout.links),
                 ("hosts", status.hosts, hosts),
             ];
+            // A node that relays learns no links and no hosts.
             for (what, known, all) in &counts[..if self.field.is_relayed { 2 } else { 4 }] {
                 ensure!(known == all, "node {node} knows {known} of {all} {what}");
             }

@@ -1,4 +1,4 @@
-//! What went wrong between the switches and the controllers, in the same room however long the run.
+//! What went wrong between the switches and the controllers, in memory that a long run does not grow.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
@@ -75,6 +75,7 @@ impl Findings {
         self.first_loop.get_or_insert_with(sign);
     }
 
+    /// Whether any controller has got as far as a HELLO that the switches accept.
     pub fn has_controller(&self) -> bool {
         self.contacts.values().any(|&it| it >= Contact::Greeted)
     }

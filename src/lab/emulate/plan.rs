@@ -5,10 +5,10 @@ use std::str::FromStr;
 
 use anyhow::{Context, bail, ensure};
 
-use crate::lab::network::Network;
+use crate::lab::network::{Network, dpid};
 use crate::lab::switch::Config;
 use crate::lab::topology::Topology;
-use crate::wire::openflow::{Dpid, Versions};
+use crate::wire::openflow::Versions;
 
 /// Every switch takes a socket for each controller, and every pair of hosts a broadcast.
 const MOST_HOSTS: usize = 256;
@@ -47,7 +47,6 @@ impl Plan {
     }
 
     pub fn build(&self, versions: Versions) -> Network {
-        let dpid = |switch: usize| Dpid(switch as u64 + 1);
         let mut network = Network::new();
         for switch in 0..self.switches {
             let config = Config::new(dpid(switch));

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::World;
-use super::layout::{Control, dpid};
+use super::layout::{Control, platform_of_switch};
 use super::machine::Input;
-use crate::lab::network::LinkState;
+use crate::lab::network::{LinkState, dpid};
 
 /// Nodes are named by platform, from 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -127,7 +127,7 @@ impl World {
     pub(super) fn update_data_links(&mut self) {
         let is_radio = self.layout.control == Control::Radio;
         for (near, far, before) in self.network.links().collect::<Vec<_>>() {
-            let [a, b] = [near, far].map(|end| super::layout::platform_of_switch(end.switch));
+            let [a, b] = [near, far].map(|end| platform_of_switch(end.switch));
             let state = match (self.fabric.is_in_range(a, b), self.fabric.is_cut(a, b)) {
                 (false, _) => LinkState::Down,
                 (true, true) => LinkState::Silent,

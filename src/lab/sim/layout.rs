@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use crate::election::{Election, NodeId};
-use crate::lab::network::Endpoint;
+use crate::lab::network::{Endpoint, dpid};
 use crate::lab::topology::Topology;
 use crate::node::{AppMaker, Lead, Peer, Settings, Timing, tiebreak};
 use crate::station;
@@ -62,10 +62,6 @@ pub struct Layout {
 
 pub fn node_id(platform: usize) -> NodeId {
     NodeId(platform as u16 + 1)
-}
-
-pub fn dpid(platform: usize) -> Dpid {
-    Dpid(platform as u64 + 1)
 }
 
 pub fn platform_of(NodeId(id): NodeId) -> usize {

@@ -33,6 +33,7 @@ pub struct Machine {
     pub is_powered: bool,
     /// While it is frozen, the inputs that its kernel keeps.
     pub frozen: Option<Vec<Input>>,
+    /// The world's id for each connection, by the node's name for it.
     pub connections: BTreeMap<ConnectionId, u64>,
     /// How fast its clock runs.
     pub rate: f64,
@@ -204,7 +205,7 @@ impl World {
                     self.write(platform, name);
                     self.hang_up(platform, name);
                 }
-                Some(Output::Journal(from, content)) => self.collect(platform, from, content),
+                Some(Output::Journal(from, content)) => self.take_reports(platform, from, content),
                 Some(Output::SaveRules(revision, records)) => {
                     self.machines[platform].saved_rules = records;
                     self.with_node(platform, |node, now| node.rules_saved(now, revision));
@@ -225,7 +226,7 @@ impl World {
     }
 
     /// Stands in for the journal, as one that both machines share.
-    fn collect(&mut self, platform: usize, from: NodeId, content: Content) {
+    fn take_reports(&mut self, platform: usize, from: NodeId, content: Content) {
         let now = self.clock(platform);
         if let (Content::Reports(reports), Some(node)) =
             (content, &mut self.machines[platform].node)
@@ -326,7 +327,7 @@ impl World {
             .count(from, to, kind, bytes.len() + DATAGRAM_HEADERS);
         let is_doubled = self.random.f64() < self.layout.impairment.duplication;
         for bytes in is_doubled.then(|| bytes.clone()).into_iter().chain([bytes]) {
-            if !self.is_lost(way) {
+            if !self.loses_packet(way) {
                 let delay = way.delay + self.jitter(way);
                 self.schedule(delay, Event::Datagram(to, bytes));
             }

@@ -4,6 +4,7 @@
 mod airtime;
 mod fabric;
 mod fault;
+mod hosts;
 mod layout;
 mod machine;
 mod promises;
@@ -17,7 +18,7 @@ use std::time::{Duration, Instant};
 
 pub use fabric::MANAGEMENT_NETWORK;
 pub use fault::Fault;
-pub use layout::{Control, Impairment, Layout, dpid, node_id, platform_of};
+pub use layout::{Control, Impairment, Layout, node_id, platform_of};
 pub use promises::{Breach, Promise};
 
 use self::airtime::Airtime;
@@ -26,10 +27,10 @@ use self::layout::radio;
 use self::machine::{Input, Machine};
 use self::promises::Promises;
 use self::tcp::{Connection, Flight, Pipe, Segment};
+pub use super::network::dpid;
 use super::network::{self, HostId, LinkState, Network, TestFrame};
 use super::switch::Config;
 use crate::node::{Node, NodeRole};
-use crate::wire::frame::Mac;
 use crate::wire::peer::proto::Entry;
 
 /// The switches' own timers are all of a second or more.
@@ -73,7 +74,6 @@ pub struct World {
     tapped: Vec<(HostId, Vec<u8>)>,
     /// The PACKET_INs a second that each host causes by itself.
     loads: Vec<f64>,
-
     frames_sent: u64,
     peer_messages: u64,
     airtime: Airtime,
@@ -124,7 +124,6 @@ impl World {
             promises: Promises::default(),
             taps: Vec::new(),
             tapped: Vec::new(),
-
             frames_sent: 0,
             peer_messages: 0,
             airtime: Airtime::default(),
@@ -209,7 +208,7 @@ impl World {
         self.node(node).is_some() && self.fabric.switch_way(node, switch).is_some()
     }
 
-    /// The same, or else by the routes that are left to a platform whose node is silent.
+    /// Whether a node [`reaches`](Self::reaches) a switch, or has routes to it that a silent node left behind.
     pub fn talks_to(&self, node: usize, switch: usize) -> bool {
         let is_routed = || {
             self.route(node, switch)
@@ -241,80 +240,6 @@ impl World {
     /// The first promise that broke, of those that are checked on every packet.
     pub fn verdict(&self) -> Result<(), Breach> {
         self.promises.verdict()
-    }
-
-    /// Sends a frame from a host, and yields the tag by which to ask after it.
-    pub fn send(&mut self, from: usize, frame: TestFrame) -> u64 {
-        self.frames_sent += 1;
-        let tag = self.frames_sent;
-        let frame = TestFrame { tag, ..frame }.to_vec();
-        self.network
-            .send(self.epoch + self.now, HostId(from), &frame);
-        self.drain_network();
-        tag
-    }
-
-    pub fn unicast(&mut self, from: usize, to: usize) -> u64 {
-        self.send(
-            from,
-            TestFrame::unicast(HostId(from).mac(), HostId(to).mac(), 0),
-        )
-    }
-
-    pub fn broadcast(&mut self, from: usize) -> u64 {
-        self.send(
-            from,
-            TestFrame::unicast(HostId(from).mac(), Mac::BROADCAST, 0),
-        )
-    }
-
-    /// Has a host cause this many PACKET_INs a second from now on.
-    pub fn set_load(&mut self, host: usize, per_second: f64) {
-        self.events
-            .retain(|_, event| !matches!(event, Event::Chatter(it) if *it == host));
-        self.loads[host] = per_second;
-        if per_second > 0.0 {
-            self.chatter(host);
-        }
-    }
-
-    fn chatter(&mut self, host: usize) {
-        // No bridge passes this address on, so the frame ends at the master.
-        const LINK_LOCAL: Mac = Mac([0x01, 0x80, 0xc2, 0, 0, 0x0e]);
-        self.send(host, TestFrame::unicast(HostId(host).mac(), LINK_LOCAL, 0));
-        self.schedule(
-            Duration::from_secs_f64(1.0 / self.loads[host]),
-            Event::Chatter(host),
-        );
-    }
-
-    /// Keeps every frame that reaches these hosts, unchecked, for [`Self::take_tapped`].
-    pub fn tap(&mut self, hosts: impl IntoIterator<Item = HostId>) {
-        self.taps.extend(hosts);
-    }
-
-    pub fn take_tapped(&mut self) -> Vec<(HostId, Vec<u8>)> {
-        std::mem::take(&mut self.tapped)
-    }
-
-    /// Sends any frame from a host, and yields all that hosts get in the next 100 ms, link probes aside.
-    pub fn exchange(&mut self, host: usize, frame: &[u8]) -> Vec<(HostId, Vec<u8>)> {
-        let taps = std::mem::replace(
-            &mut self.taps,
-            (0..self.layout.platforms()).map(HostId).collect(),
-        );
-        let before = self.tapped.len();
-        self.with_network(|network, now| network.send(now, HostId(host), frame));
-        self.run_for(Duration::from_millis(100));
-        self.taps = taps;
-        let frames = self.tapped.drain(before..);
-        frames
-            .filter(|(_, it)| !it.starts_with(&crate::wire::beacon::BEACON_GROUP.0))
-            .collect()
-    }
-
-    pub fn has_arrived(&self, tag: u64, host: usize) -> bool {
-        self.promises.has_arrived(tag, HostId(host))
     }
 
     pub fn run_for(&mut self, time: Duration) {
@@ -360,7 +285,6 @@ impl World {
             Event::Segment(pipe, segment) => self.take_segment(pipe, segment),
             Event::Retransmit(pipe) => self.retransmit(pipe),
             Event::Redial { node, switch } => self.open(node, switch, None),
-
             Event::Chatter(host) => self.chatter(host),
             Event::SwitchTick => {
                 self.network.handle_timeout(self.epoch + self.now);
@@ -398,7 +322,7 @@ impl World {
         }
     }
 
-    fn is_lost(&mut self, way: Way) -> bool {
+    fn loses_packet(&mut self, way: Way) -> bool {
         let loss = self.layout.impairment.loss;
         loss > 0.0 && (0..way.links).any(|_| self.random.f64() < loss)
     }

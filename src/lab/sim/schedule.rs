@@ -119,9 +119,8 @@ impl Traffic {
         for &(from, to) in &self.running {
             let tag = world.unicast(from, to);
             // Frames cross the data plane in no time, so one that has a flow is there already.
-            if !world.has_arrived(tag, to) && !world.promises.may_miss(from, to) {
-                let how = format!("the flow from host {} to {} missed", from + 1, to + 1);
-                world.report(Promise::Hitless, how);
+            if !world.has_arrived(tag, to) {
+                world.note_miss(from, to);
             }
         }
         match (self.pair(world), self.random.u8(..10)) {
@@ -157,32 +156,14 @@ impl Run {
             random: random.fork(),
             traffic,
         };
-        run.check_reach(&run.traffic.running.clone())?;
+        run.check_reach(run.traffic.running.clone())?;
         Ok(run)
     }
 
-    /// Sends between each pair until its frames cross on flows alone.
-    fn check_reach(&mut self, pairs: &[(usize, usize)]) -> Result<(), Breach> {
+    fn check_reach(&mut self, pairs: Vec<(usize, usize)>) -> Result<(), Breach> {
         const TRIES: u32 = 200;
-        let mut waiting = pairs.to_vec();
-        for _ in 0..TRIES {
-            waiting.retain(|&(from, to)| {
-                self.world.unicast(to, from);
-                let tag = self.world.unicast(from, to);
-                !self.world.has_arrived(tag, to)
-            });
-            if waiting.is_empty() {
-                return self.world.verdict();
-            }
-            self.world.run_for(Duration::from_millis(50));
-        }
-        let how = format!(
-            "host {} cannot reach host {}",
-            waiting[0].0 + 1,
-            waiting[0].1 + 1
-        );
-        self.world.report(Promise::AlwaysAMaster, how);
-        self.world.verdict()
+        let pause = |world: &mut World| world.run_for(Duration::from_millis(50));
+        self.world.check_reach(pairs, TRIES, pause)
     }
 
     /// Anything from no time at all to a few seconds, with every scale as likely.
@@ -299,18 +280,9 @@ impl Run {
         self.run_with_traffic(Duration::from_millis(2100), |_| ());
         self.revive_all();
         self.settle(World::misshapen)?;
-        let deleted: u64 = self
-            .world
-            .network()
-            .switches()
-            .map(|it| it.flows_deleted())
-            .sum();
-        if deleted > 0 && !self.world.promises.may_remove_flows() {
-            self.world
-                .report(Promise::Hitless, format!("{deleted} flows were removed"));
-        }
+        self.world.check_flows_kept();
         let pairs: Vec<_> = (0..10).map(|_| self.traffic.pair(&self.world)).collect();
-        self.check_reach(&pairs)
+        self.check_reach(pairs)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::layout::dpid;
 use super::{Breach, Promise, World};
+use crate::lab::network::dpid;
 use crate::node::NodeRole;
 
 const GLANCE: Duration = Duration::from_millis(10);
@@ -78,6 +78,14 @@ impl World {
 
     pub fn settle(&mut self) -> Result<(), Breach> {
         self.settle_while(|_| None, |_| ())
+    }
+
+    /// No flow may have been deleted, unless paths had reason to change.
+    pub(super) fn check_flows_kept(&mut self) {
+        let deleted: u64 = self.network.switches().map(|it| it.flows_deleted()).sum();
+        if deleted > 0 && !self.promises.may_remove_flows() {
+            self.report(Promise::Hitless, format!("{deleted} flows were removed"));
+        }
     }
 
     pub(super) fn report(&mut self, promise: Promise, how: String) {

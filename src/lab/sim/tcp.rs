@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::airtime::{SEGMENT_HEADERS, Use};
 use super::fabric::Way;
-use super::layout::{Control, dpid, node_id};
+use super::layout::{Control, node_id};
 use super::{Event, Input, World};
+use crate::lab::network::dpid;
 use crate::lab::switch::{self, Direction};
 use crate::node::ConnectionId;
 
@@ -155,7 +156,7 @@ impl World {
     fn delay_over(&mut self, way: Way) -> Option<Duration> {
         const TRIES: u32 = 1000;
         let delay = way.delay + self.jitter(way);
-        let losses = (0..TRIES).find(|_| !self.is_lost(way))?;
+        let losses = (0..TRIES).find(|_| !self.loses_packet(way))?;
         Some(delay + (FAST_RETRANSMIT + way.delay * 2) * losses)
     }
 

@@ -15,7 +15,7 @@ pub use script::{Action, Cue, Target};
 use self::report::Report;
 use self::traffic::Traffic;
 use self::watch::Watch;
-use super::{Breach, Control, Fault, Layout, Promise, World};
+use super::{Breach, Control, Fault, Layout, World};
 use crate::lab::mobility::Mobility;
 use crate::lab::topology::Topology;
 
@@ -265,12 +265,7 @@ impl Run<'_> {
         }
         let is_ample = self.scenario.has_ample_capacity();
         self.settle(|world| unmerged_masters(world).filter(|_| is_ample))?;
-        let switches = self.world.network().switches();
-        let deleted: u64 = switches.map(|it| it.flows_deleted()).sum();
-        if deleted > 0 && !self.world.promises.may_remove_flows() {
-            let how = format!("{deleted} flows were removed");
-            self.world.report(Promise::Hitless, how);
-        }
+        self.world.check_flows_kept();
         self.check_reach()
     }
 
@@ -283,31 +278,16 @@ impl Run<'_> {
         })
     }
 
-    /// Sends between some pairs of hosts until their frames cross on flows alone.
     fn check_reach(&mut self) -> Result<(), Breach> {
         const PAIRS: usize = 10;
         const TRIES: u32 = 1000;
         self.start_traffic();
-        let (world, traffic) = (&mut self.world, &mut self.traffic);
-        let traffic = traffic.as_mut().expect("traffic has been started");
-        let mut waiting = traffic.pairs(PAIRS);
-        for _ in 0..TRIES {
-            waiting.retain(|&(from, to)| {
-                world.unicast(to, from);
-                let tag = world.unicast(from, to);
-                !world.has_arrived(tag, to)
-            });
-            if waiting.is_empty() {
-                break;
-            }
-            traffic.send(world);
-            world.run_for(TICK);
-        }
-        if let Some((from, to)) = waiting.first() {
-            let how = format!("host {} cannot reach host {}", from + 1, to + 1);
-            world.report(Promise::AlwaysAMaster, how);
-        }
-        world.verdict()
+        let traffic = self.traffic.as_mut().expect("traffic has been started");
+        self.world
+            .check_reach(traffic.pairs(PAIRS), TRIES, |world| {
+                traffic.send(world);
+                world.run_for(TICK);
+            })
     }
 
     fn finish(mut self, outcome: Result<(), Breach>) -> Report {

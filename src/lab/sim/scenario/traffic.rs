@@ -8,8 +8,8 @@ use petgraph::unionfind::UnionFind;
 
 use super::report::{Count, Delivery};
 use crate::lab::network::LinkState;
+use crate::lab::sim::World;
 use crate::lab::sim::layout::platform_of_switch;
-use crate::lab::sim::{Promise, World};
 
 const RUNNING_FLOWS: usize = 3;
 const TICKS_PER_RANDOM_PAIR: u64 = 10;
@@ -120,9 +120,8 @@ impl Traffic {
         let tag = world.unicast(from, to);
         // Frames cross the data plane in no time, so one that has a flow is there already.
         let is_hit = world.has_arrived(tag, to);
-        if !is_hit && *hits >= HITS_OF_A_RUNNING_FLOW && !world.promises.may_miss(from, to) {
-            let how = format!("the flow from host {} to {} missed", from + 1, to + 1);
-            world.report(Promise::Hitless, how);
+        if !is_hit && *hits >= HITS_OF_A_RUNNING_FLOW {
+            world.note_miss(from, to);
         }
         *hits = if is_hit { *hits + 1 } else { 0 };
         if self.islands[from] == self.islands[to] {

@@ -11,7 +11,7 @@ use crate::node::{Cause, NodeRole};
 pub struct Watch {
     pub report: Report,
     /// Each switch's master, when last all had one.
-    holders: Vec<Option<usize>>,
+    switch_masters: Vec<Option<usize>>,
     masters: BTreeSet<usize>,
     changed_at: Duration,
     /// Since when some switch in reach has had no master.
@@ -23,9 +23,9 @@ pub struct Watch {
 }
 
 /// Each switch's master, unless one that a node could reach has none.
-fn holders(world: &World) -> Option<Vec<Option<usize>>> {
+fn switch_masters(world: &World) -> Option<Vec<Option<usize>>> {
     let platforms = 0..world.layout().platforms();
-    let holder = |switch| {
+    let master_of = |switch| {
         let is_serving = |&node: &usize| {
             world.talks_to(node, switch)
                 && world.node(node).map(|it| it.role()) == Some(NodeRole::Master)
@@ -34,14 +34,14 @@ fn holders(world: &World) -> Option<Vec<Option<usize>>> {
         let is_in_reach = || platforms.clone().any(|node| world.reaches(node, switch));
         (master.is_some() || !is_in_reach()).then_some(master)
     };
-    platforms.clone().map(holder).collect()
+    platforms.clone().map(master_of).collect()
 }
 
 impl Watch {
     pub fn new() -> Self {
         Self {
             report: Report::default(),
-            holders: Vec::new(),
+            switch_masters: Vec::new(),
             masters: BTreeSet::new(),
             changed_at: Duration::ZERO,
             gap_since: Some(Duration::ZERO),
@@ -69,17 +69,17 @@ impl Watch {
 
     /// Yields whether there are other masters than before.
     pub fn glance(&mut self, world: &mut World) -> bool {
-        let Some(holders) = holders(world) else {
+        let Some(switch_masters) = switch_masters(world) else {
             self.gap_since.get_or_insert(world.now());
             return false;
         };
         let gap = self.gap(world);
-        if gap.is_none() && holders == self.holders {
+        if gap.is_none() && switch_masters == self.switch_masters {
             return false;
         }
-        let masters = holders.iter().flatten().copied().collect();
+        let masters = switch_masters.iter().flatten().copied().collect();
         let has_changed = masters != self.masters;
-        (self.holders, self.masters) = (holders, masters);
+        (self.switch_masters, self.masters) = (switch_masters, masters);
         (self.changed_at, self.gap_since) = (world.now(), None);
         self.report.timeline.push(Entry {
             at: world.now(),
@@ -94,7 +94,8 @@ impl Watch {
 
     fn domains(&self) -> Vec<Domain> {
         let domain = |&master: &usize| {
-            let held = (0..self.holders.len()).filter(|&it| self.holders[it] == Some(master));
+            let held = (0..self.switch_masters.len())
+                .filter(|&it| self.switch_masters[it] == Some(master));
             Domain {
                 master: node_id(master),
                 members: held.map(node_id).collect(),
