@@ -13,6 +13,7 @@ use crate::wire::frame::Mac;
 
 /// The most that a run waits, after its last request, for those still open.
 const LAST_CALL: Duration = Duration::from_secs(5);
+const MOST_OPEN: usize = 1_000_000;
 const IDLE_TURN: Duration = Duration::from_millis(10);
 const INTRODUCTIONS_AT_ONCE: u32 = 256;
 const INTRODUCTION_TRIES: u32 = 8;
@@ -164,7 +165,7 @@ impl Load {
                     return Ok(run.into_work(rig));
                 }
             }
-            let patience = run.offer_what_is_due(rig, elapsed);
+            let patience = run.offer_what_is_due(rig, elapsed)?;
             now = rig.turn(patience)?;
             meanwhile(rig, now)?;
         }
@@ -280,9 +281,9 @@ impl Run {
     }
 
     /// Keeps up a fixed rate, and yields how long the next turn may wait.
-    fn offer_what_is_due(&mut self, rig: &mut Rig, elapsed: u64) -> Duration {
+    fn offer_what_is_due(&mut self, rig: &mut Rig, elapsed: u64) -> anyhow::Result<Duration> {
         let (Pace::PerSecond(rate), true) = (self.load.pace, self.is_offering) else {
-            return IDLE_TURN;
+            return Ok(IDLE_TURN);
         };
         // Each is timed from when it was due, so that a stall anywhere counts against all that it delays.
         let due = |count: u64| (count as f64 * 1e9 / rate) as u64;
@@ -293,11 +294,15 @@ impl Run {
                 .expect("it is a source");
             source.request(rig, due(self.offered));
             self.offered += 1;
+            ensure!(
+                source.open as usize * self.measured.len() <= MOST_OPEN,
+                "{MOST_OPEN} requests are unanswered, so the rate is more than can be carried"
+            );
         }
         // The kernel would oversleep anything shorter.
-        Duration::from_millis(due(self.offered).saturating_sub(elapsed) / 1_000_000)
+        Ok(Duration::from_millis(due(self.offered).saturating_sub(elapsed) / 1_000_000)
             .saturating_sub(Duration::from_millis(1))
-            .min(IDLE_TURN)
+            .min(IDLE_TURN))
     }
 
     fn into_work(self, rig: &Rig) -> Work {

@@ -95,7 +95,8 @@ fn draw_panel(area: &Area, sheet: &Sheet, column: &Column) -> anyhow::Result<()>
         .label_style((FONT, 15))
         .draw()?;
     // The first method is drawn last, so that nothing hides it.
-    for (line, colour) in lines.into_iter().zip(COLOURS).rev() {
+    for (index, line) in lines.into_iter().enumerate().rev() {
+ let colour = COLOURS[index % COLOURS.len()];
         chart.draw_series(LineSeries::new(line.clone(), colour.stroke_width(2)))?;
         chart.draw_series(
             line.into_iter()
@@ -160,7 +161,7 @@ pub fn percentile_chart(nanoseconds: &hdrhistogram::Histogram<u64>) -> anyhow::R
 fn draw_legend(area: &Area, sheet: &Sheet) -> anyhow::Result<()> {
     let methods = sheet.methods();
     let slots = area.margin(0, 0, 40, 0).split_evenly((1, methods.len()));
-    for ((slot, method), colour) in slots.iter().zip(methods).zip(COLOURS) {
+    for ((slot, method), colour) in slots.iter().zip(methods).zip(COLOURS.iter().cycle()) {
         slot.draw(&PathElement::new(
             [(0, 14), (20, 14)],
             colour.stroke_width(3),

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::lab::network::{HostId, TestFrame};
-use crate::lab::switch::{ConnectionId, Switch};
+use crate::lab::switch::{ConnectionId, Switch, is_write};
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, Message, Role, next_message};
 
@@ -124,7 +124,7 @@ impl Promises {
         while let Ok(Some(message)) = next_message(bytes) {
             bytes = &bytes[message.len()..];
             let how = match Message::decode(message) {
-                Ok((_, Message::FlowMod(_) | Message::PacketOut(_))) if is_unfenced() => {
+                Ok((_, message)) if is_write(&message) && is_unfenced() => {
                     format!("node {id} wrote to switch {dpid} without being its master")
                 }
                 Ok((_, Message::RoleRequest(request))) if request.role == Role::Master => {

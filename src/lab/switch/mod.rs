@@ -29,6 +29,7 @@ use meter::Meters;
 use table::Tables;
 
 pub(super) use self::fence::Fence;
+pub(super) use self::request::is_write;
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{
     AsyncKind, Dpid, FlowRemovedReason, Generation, Group, Hello, Message, Port, PortCounters,

@@ -266,7 +266,7 @@ impl Switch {
     }
 }
 
-fn is_write(message: &Message<'_>) -> bool {
+pub fn is_write(message: &Message<'_>) -> bool {
     matches!(
         message,
         Message::FlowMod(_)
