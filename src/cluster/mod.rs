@@ -10,7 +10,7 @@ mod explanation;
 mod following;
 mod link;
 mod merge;
-
+mod messages;
 mod neighbours;
 mod optimal;
 mod pair;
@@ -68,7 +68,7 @@ pub enum Event {
         value: Option<Vec<u8>>,
     },
     /// The app on another node sent this.
-    Relayed(Vec<u8>),
+    Told(Vec<u8>),
     /// Another node changed the rule of this name.
     Rule(Vec<u8>),
     Call(proto::Call),
@@ -192,6 +192,11 @@ impl Cluster {
         self.neighbours
             .up()
             .any(|(_, link)| !link.is_faltering(now))
+    }
+
+    /// Has each neighbour show that it still answers.
+    pub fn ask_neighbours(&mut self, now: Instant) {
+        self.neighbours.up_mut().for_each(|link| link.ask(now));
     }
 
     /// Takes a datagram or a stream's frame. Call [`Self::step`] once no more are waiting.

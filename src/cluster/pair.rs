@@ -1,11 +1,9 @@
-//! What the fleet carries for a ground station: each machine's standing, who leads, and messages.
+//! What the fleet carries for a ground station: each machine's standing, and who leads.
 
 use std::time::Instant;
 
 use super::Cluster;
-use crate::election::NodeId;
-use crate::wire::peer::proto::relay::Content;
-use crate::wire::peer::proto::{StationLead, StationMessage, StationStanding};
+use crate::wire::peer::proto::{StationLead, StationStanding};
 
 impl Cluster {
     /// What the partner last said, unless it is silent.
@@ -28,15 +26,5 @@ impl Cluster {
             self.profile.station = lead;
             self.profile_changed(now);
         }
-    }
-
-    /// Has each neighbour show that it still answers.
-    pub fn ask_neighbours(&mut self, now: Instant) {
-        self.neighbours.up_mut().for_each(|link| link.ask(now));
-    }
-
-    /// It arrives at most once.
-    pub fn relay_to_station(&mut self, now: Instant, to: NodeId, message: StationMessage) {
-        self.relay_content(now, to, Content::Station(message));
     }
 }

@@ -290,7 +290,7 @@ impl Cluster {
                 info!("handing over to node {heir}, as asked");
                 self.appoint(now, reign, heir, true);
             }
-            _ => self.relay_content(now, reign.master, Content::Handover(number(heir))),
+            _ => self.send(now, reign.master, Content::Handover(number(heir))),
         }
         Ok(heir)
     }

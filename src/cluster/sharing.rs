@@ -1,4 +1,4 @@
-//! What a node writes to the shared store and reads from it, and messages between apps.
+//! What a node writes to the shared store and reads from it.
 
 use std::time::{Duration, Instant};
 
@@ -9,19 +9,13 @@ use super::neighbours::Channel;
 use super::profile::Holdings;
 use super::replication::flood;
 use super::role::Role;
-use super::standing::{node_id, number};
 use super::store::{BUCKETS, RULES_BUCKET};
 use super::{Cluster, Event};
-use crate::election::NodeId;
 use crate::wire::openflow::Dpid;
-use crate::wire::peer::proto::envelope::Body;
-use crate::wire::peer::proto::relay::Content;
-use crate::wire::peer::proto::{Call, LoadRecord, Record, Relay, Update};
+use crate::wire::peer::proto::{LoadRecord, Record, Update};
 
 /// Writes gather for this long, so that a burst goes out as one update.
 const GATHER: Duration = Duration::from_millis(1);
-/// Ends a relayed message that loops while nodes disagree on the way.
-const RELAY_HOPS: u32 = 64;
 
 impl Cluster {
     /// The logical time.
@@ -185,46 +179,5 @@ impl Cluster {
         self.observe(0);
         self.replication
             .step(now, &mut self.store, &mut self.neighbours);
-    }
-
-    /// Sends a message to the app on another node. It arrives at most once.
-    pub fn relay(&mut self, now: Instant, to: NodeId, payload: Vec<u8>) {
-        self.relay_content(now, to, Content::Payload(payload));
-    }
-
-    /// Likewise, to the API on another node.
-    pub fn relay_call(&mut self, now: Instant, to: NodeId, call: Call) {
-        self.relay_content(now, to, Content::Call(call));
-    }
-
-    pub(super) fn relay_content(&mut self, now: Instant, to: NodeId, content: Content) {
-        let relay = Relay {
-            destination: number(to),
-            hops_left: RELAY_HOPS,
-            content: Some(content),
-        };
-        self.pass_on(now, relay);
-    }
-
-    pub(super) fn pass_on(&mut self, now: Instant, mut relay: Relay) -> Option<()> {
-        let destination = node_id(relay.destination)?;
-        if destination != self.id {
-            relay.hops_left = relay.hops_left.checked_sub(1)?;
-            let next = self.directory.next_hop(destination)?;
-            self.neighbours
-                .send(now, next, Channel::Stream, Body::Relay(relay));
-            return Some(());
-        }
-        match relay.content? {
-            Content::Station(message) => self.events.push_back(Event::Station(message)),
-            Content::Call(call) => self.events.push_back(Event::Call(call)),
-            Content::Payload(payload) => self.events.push_back(Event::Relayed(payload)),
-            // The node that asked has checked already, and sees whether it happens.
-            Content::Handover(heir) if matches!(self.role, Role::Master(_)) => {
-                self.hand_over(now, Some(node_id(heir)?)).ok()?;
-            }
-            Content::Handover(_) => {}
-        }
-        Some(())
     }
 }

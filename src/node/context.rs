@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Node;
 use super::reports::Reporter;
-use super::switches::{ConnectionId, Switches};
+use super::switches::Switches;
 use crate::cluster::{Cluster, Role, kind};
 use crate::election::NodeId;
 use crate::forwarding::{App, Context, Event, Forwarding, PortName, PortState};
@@ -74,20 +74,6 @@ impl Node {
         }
     }
 
-    pub(super) fn warn_of_missing_radios(&mut self, now: Instant, id: ConnectionId, dpid: Dpid) {
-        let own = self.cluster.profile().peer.clone();
-        for name in own.radios.iter().filter(|_| own.switch == Some(dpid)) {
-            if self.switches[id]
-                .session
-                .ports()
-                .values()
-                .all(|it| it.name != *name)
-            {
-                self.warn(now, format_args!("switch {dpid} has no port {name} that is up; `radios` must name its radio ports"));
-            }
-        }
-    }
-
     pub(super) fn tell_app(&mut self, now: Instant, event: Event) {
         let (app, mut context) = self.app(now);
         app.event(&mut context, event);
@@ -126,7 +112,7 @@ impl Context for AppContext<'_> {
     }
 
     fn tell(&mut self, node: u16, bytes: Vec<u8>) {
-        self.cluster.relay(self.now, NodeId(node), bytes);
+        self.cluster.send_to_app(self.now, NodeId(node), bytes);
     }
 
     fn report(&mut self, kind: &str, what: &dyn Fn() -> (String, Value)) {

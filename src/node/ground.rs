@@ -162,7 +162,7 @@ impl Node {
     pub fn send_to_station(&mut self, now: Instant, to: NodeId, content: Content) {
         let (from, content) = (self.cluster.id().0.into(), Some(content));
         self.cluster
-            .relay_to_station(now, to, StationMessage { from, content });
+            .send_to_station(now, to, StationMessage { from, content });
         self.next_step = self.next_step.min(now);
     }
 

@@ -6,6 +6,7 @@
 mod admission;
 mod chronicle;
 mod complaints;
+mod connections;
 mod context;
 mod custody;
 mod dialler;
@@ -228,7 +229,7 @@ impl Node {
 
     /// Sends a request or an answer to the API of a node. It arrives at most once.
     pub fn send_call(&mut self, now: Instant, to: NodeId, call: Call) {
-        self.cluster.relay_call(now, to, call);
+        self.cluster.send_to_api(now, to, call);
         self.next_step = self.next_step.min(now);
     }
 
@@ -376,7 +377,7 @@ impl Node {
                     let (key, value) = (&key[..], value.as_deref());
                     self.tell_app(now, forwarding::Event::Record { key, value });
                 }
-                cluster::Event::Relayed(bytes) => {
+                cluster::Event::Told(bytes) => {
                     self.tell_app(now, forwarding::Event::Told(&bytes));
                 }
                 cluster::Event::Rule(name) => self.take_rule(&name),
