@@ -15,11 +15,9 @@ impl Cluster {
             return None;
         };
         let members = self.directory.members(reigning.reign);
-        let is_staying = |id| self.directory.profile(id).is_some_and(|it| !it.leaving);
+        let stays = |id| members.contains(&id) && self.directory.is_staying(id);
         let gone = reigning.outlived().map(|it| it.master);
-        let graph = self
-            .directory
-            .graph(gone, |id| members.contains(&id) && is_staying(id));
+        let graph = self.directory.graph(gone, stays);
         let joined = graph.hops_from(self.id);
         let graph = graph.induced(|id| joined.contains_key(&id));
         let own = *graph.node(self.id)?;
@@ -27,7 +25,9 @@ impl Cluster {
             Origin::ByHand => {
                 let mut others = graph.clone();
                 let former = reigning.predecessor.and_then(|it| graph.node(it.master));
-                former.inspect(|&&it| others.add_node(unfit(it)));
+                if let Some(&former) = former {
+                    others.add_node(unfit(former));
+                }
                 match best_master(&others) == Some(self.id) {
                     true => {
                         "A person asked for a handover, and it was the best placed of the others."

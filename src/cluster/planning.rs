@@ -176,8 +176,9 @@ impl Cluster {
     }
 
     fn relieve_overload(&mut self, now: Instant) {
-        let is_staying = |id| self.directory.profile(id).is_some_and(|it| !it.leaving);
-        let mut graph = self.directory.graph(None, is_staying);
+        let mut graph = self
+            .directory
+            .graph(None, |id| self.directory.is_staying(id));
         // Room is of no use on a node that misses the switches.
         let held = || {
             self.directory

@@ -31,6 +31,11 @@ impl Cluster {
     /// Moves the logical time on to at least this.
     pub fn observe(&mut self, clock: u64) {
         self.store.observe(clock);
+        self.share_clock();
+    }
+
+    /// Has messages carry the store's logical time from now on.
+    fn share_clock(&mut self) {
         self.neighbours.clock = self.store.clock();
     }
 
@@ -85,7 +90,7 @@ impl Cluster {
     /// Takes records from a neighbour or from disk, and keeps those of them that were news.
     pub fn merge(&mut self, now: Instant, records: &mut Vec<Record>) {
         records.retain(|record| self.store.merge(now, record));
-        self.observe(0);
+        self.share_clock();
         for record in records {
             self.directory.apply(record);
             if let Some(app_key) = record.key.strip_prefix(&[kind::APP]) {
@@ -176,7 +181,7 @@ impl Cluster {
         if let Some((records, _)) = self.unsent.take_if(|(_, at)| now >= *at) {
             self.flood(now, &records, &[]);
         }
-        self.observe(0);
+        self.share_clock();
         self.replication
             .step(now, &mut self.store, &mut self.neighbours);
     }

@@ -12,6 +12,7 @@ use crate::wire::peer::proto::Record;
 
 /// Records are compared between nodes a bucket at a time.
 pub const BUCKETS: usize = 64;
+const PROFILES_BUCKET: usize = 0;
 pub const RULES_BUCKET: usize = 1;
 /// A node that stays away for longer than this can bring a removed record back.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(3600);
@@ -68,7 +69,7 @@ impl Store {
     }
 
     pub fn profiles_digest(&self) -> u64 {
-        self.buckets[0].hash
+        self.buckets[PROFILES_BUCKET].hash
     }
 
     pub fn rules_digest(&self) -> u64 {
@@ -179,7 +180,7 @@ impl Entry {
 /// The profiles and the rules have one each, so that they can be compared by themselves.
 fn bucket_of(key: &[u8]) -> usize {
     match key.first() {
-        Some(&kind::NODE) => 0,
+        Some(&kind::NODE) => PROFILES_BUCKET,
         Some(&kind::RULE) => RULES_BUCKET,
         _ => 2 + (hash(&[key]) % (BUCKETS as u64 - 2)) as usize,
     }

@@ -136,12 +136,11 @@ impl Forwarding {
 
     /// Of one switch, or of all.
     pub fn ports(&self, of: Option<Dpid>) -> Vec<PortView> {
-        let own: Vec<_> = self
+        let own: BTreeSet<_> = self
             .own_interfaces()
             .into_iter()
             .filter_map(|it| self.hosts.place(it))
             .collect();
-        let own: BTreeSet<_> = own.into_iter().collect();
         let switches = self
             .topology
             .switches()

@@ -299,12 +299,12 @@ impl Forwarding {
         let new_inlet = self.topology.inlet(sighting);
         if old_inlet != new_inlet && self.is_own_radio(sighting.at) {
             let is_labelled = |it: &Inlet| it.label != Label::NONE;
-            old_inlet
-                .filter(is_labelled)
-                .inspect(|&it| delete_radio_flow(cx, it));
-            new_inlet
-                .filter(is_labelled)
-                .inspect(|&it| install_radio_flow(cx, it));
+            if let Some(inlet) = old_inlet.filter(is_labelled) {
+                delete_radio_flow(cx, inlet);
+            }
+            if let Some(inlet) = new_inlet.filter(is_labelled) {
+                install_radio_flow(cx, inlet);
+            }
         }
         let (Sighting { at, from }, is_usable) = (sighting, self.topology.is_usable(sighting));
         if is_usable != was_usable && self.held.contains_key(&at.dpid) {

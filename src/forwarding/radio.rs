@@ -57,11 +57,10 @@ impl Forwarding {
         self.set_edge(cx, place, false);
         install_radio_flow(cx, place.into());
         for sighting in self.topology.sightings_at(place).collect::<Vec<_>>() {
-            let inlet = self
-                .topology
-                .inlet(sighting)
-                .filter(|it| it.label != Label::NONE);
-            inlet.inspect(|&it| install_radio_flow(cx, it));
+            let inlet = self.topology.inlet(sighting);
+            if let Some(inlet) = inlet.filter(|it| it.label != Label::NONE) {
+                install_radio_flow(cx, inlet);
+            }
             self.review_label(cx, sighting);
         }
     }

@@ -267,7 +267,7 @@ impl Node {
         serving: bool,
     ) {
         let connection = &mut self.switches[id];
-        if serving == connection.load.is_some() {
+        if serving == connection.is_served() {
             return;
         }
         let shared = self.cluster.directory().switch_load(dpid);
@@ -356,8 +356,7 @@ impl Node {
 
         let was_held = self.cluster.profile().holdings.held.contains(&dpid);
         let mut others = self.switches.attached();
-        let holds_more =
-            others.any(|(.., it)| it.load.is_some() || it.session.roles().is_claiming());
+        let holds_more = others.any(|(.., it)| it.is_served() || it.session.roles().is_claiming());
         drop(others);
         if node.is_some() && was_held && !holds_more && self.reigning().is_some() {
             self.cluster.step_down(now);

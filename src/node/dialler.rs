@@ -179,18 +179,18 @@ impl Node {
                 // An heir connects in advance, so that its takeover waits for no handshake.
                 let is_heir =
                     master.is_some_and(|it| self.is_heir() && it.holdings.held.contains(&dpid));
+                let is_missed =
+                    || rivals.any(|_| true) && !rivals.any(|it| directory.could_reach(it, dpid));
+                let is_reached_by_other = || {
+                    directory
+                        .reachable_others()
+                        .any(|id| directory.reaches(id, dpid))
+                };
                 // In a mesh, a switch that no master reaches falls to its own node.
                 is_heir
                     || directory.mesh_owner(dpid).is_none()
-                        && rivals.any(|_| true)
-                        && !rivals.any(|it| directory.could_reach(it, dpid))
-                        && (is_scout
-                            || !directory.reachable().any(|id| {
-                                id != directory.id()
-                                    && directory
-                                        .profile(id)
-                                        .is_some_and(|it| it.holdings.reached.contains(&dpid))
-                            }))
+                        && is_missed()
+                        && (is_scout || !is_reached_by_other())
             }
             Role::Lost(_) | Role::Leaving => self.switches.find(dpid).is_some(),
         };

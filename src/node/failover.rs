@@ -138,7 +138,7 @@ impl Node {
         };
         let rivals = self.rivals();
         let is_settled = self.switches.attached().all(|(_, dpid, connection)| {
-            connection.load.is_some()
+            connection.is_served()
                 || !connection.custody.is_reached()
                 || rivals.hold(dpid, reigning.predecessor)
                 || self.is_pinned(dpid)

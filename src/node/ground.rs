@@ -108,7 +108,7 @@ impl Node {
         if let Some(ground) = &mut self.ground {
             change(&mut ground.station);
         }
-        self.next_step = self.next_step.min(now);
+        self.step_soon(now);
     }
 
     /// Takes an IPv4 packet of VRRP's protocol, unless it is this machine's own.
@@ -123,7 +123,7 @@ impl Node {
         if let Err(reason) = heard {
             self.warn(now, format_args!("ignoring a VRRP advert: {reason}"));
         }
-        self.next_step = self.next_step.min(now);
+        self.step_soon(now);
     }
 
     /// Has the pair change places. Yields whether this machine is to lead afterwards.
@@ -163,7 +163,7 @@ impl Node {
         let (from, content) = (self.cluster.id().0.into(), Some(content));
         self.cluster
             .send_to_station(now, to, StationMessage { from, content });
-        self.next_step = self.next_step.min(now);
+        self.step_soon(now);
     }
 
     pub(super) fn take_station_message(&mut self, now: Instant, message: StationMessage) {

@@ -52,8 +52,8 @@ impl Node {
         if self.keyring.stage != Stage::Offered {
             return Vec::new();
         }
-        let (own, fingerprint) = (self.cluster.id(), self.keyring.newest.fingerprint());
-        let others = self.cluster.directory().reachable().filter(|&id| id != own);
+        let fingerprint = self.keyring.newest.fingerprint();
+        let others = self.cluster.directory().reachable_others();
         others
             .filter(|&id| self.vitals_of(id).key != fingerprint)
             .collect()

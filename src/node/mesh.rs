@@ -50,9 +50,9 @@ impl Node {
                 .retain(|&id, _| directory.is_reachable(id));
             for id in directory.reachable() {
                 self.mesh.reachable.entry(id).or_insert_with(|| {
-                    directory.fleet()[&id]
-                        .switch
-                        .inspect(|&dpid| self.dialler.hurry(now, dpid));
+                    if let Some(dpid) = directory.fleet()[&id].switch {
+                        self.dialler.hurry(now, dpid);
+                    }
                     now
                 });
             }

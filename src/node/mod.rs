@@ -230,7 +230,7 @@ impl Node {
     /// Sends a request or an answer to the API of a node. It arrives at most once.
     pub fn send_call(&mut self, now: Instant, to: NodeId, call: Call) {
         self.cluster.send_to_api(now, to, call);
-        self.next_step = self.next_step.min(now);
+        self.step_soon(now);
     }
 
     /// Tells the node the time, before it is given anything that arrived while the driver slept.
@@ -256,7 +256,7 @@ impl Node {
     ) -> Option<Receipt> {
         let received = self.cluster.receive(now, bytes);
         match &received {
-            Ok(_) => self.next_step = self.next_step.min(now),
+            Ok(_) => self.step_soon(now),
             // Networks duplicate too, so this is no cause for alarm.
             Err(Rejection::Replayed) => {}
             Err(rejection) => self.warn(
@@ -279,7 +279,7 @@ impl Node {
     /// Takes proof that a peer's process has ended: its stream closed, and a new one was refused.
     pub fn peer_died(&mut self, now: Instant, peer: NodeId) {
         self.cluster.neighbour_died(now, peer);
-        self.next_step = self.next_step.min(now);
+        self.step_soon(now);
     }
 
     /// Has this node's master hand over, to the best other node if none is named. Yields the heir.
@@ -344,10 +344,9 @@ impl Node {
             self.send_to_station(now, to, batch);
             self.step_cluster(now);
         }
-        let others = self.ground.as_ref().and_then(Ground::deadline);
-        self.next_step = others
-            .into_iter()
-            .fold(self.cluster.deadline().min(self.next_review), Instant::min);
+        let next = self.cluster.deadline().min(self.next_review);
+        let ground = self.ground.as_ref().and_then(Ground::deadline);
+        self.next_step = ground.map_or(next, |at| at.min(next));
     }
 
     fn step_cluster(&mut self, now: Instant) {
@@ -389,6 +388,11 @@ impl Node {
         self.step_ground(now);
     }
 
+    /// Brings the deadline forward, since there is something to act on.
+    fn step_soon(&mut self, now: Instant) {
+        self.next_step = self.next_step.min(now);
+    }
+
     /// A review looks at every switch, so with many of them changes are gathered for a while.
     fn review_soon(&mut self, now: Instant) {
         let soonest = self.last_review + REVIEW_COST * self.switches.count() as u32;
@@ -413,16 +417,7 @@ impl Node {
             self.review_keys(now);
             self.complaints.expire(now);
         }
-
-        let is_reporting =
-            self.reporter.waiting() > 0 && self.cluster.directory().collector().is_some();
-        let has_left_ground = self.ground.as_ref().is_none_or(Ground::has_left);
-        let has_heir = self.cluster.has_company();
-        let serves = self.switches.attached().any(|(.., it)| it.load.is_some());
-        if self
-            .leave_by
-            .is_some_and(|by| now >= by || !(has_heir && serves || is_reporting) && has_left_ground)
-        {
+        if self.may_exit(now) {
             self.outputs.push_back(Output::Exit);
         }
         self.reviewed = self.cluster.directory().revision();
@@ -435,6 +430,18 @@ impl Node {
             .next_beat
             .min(self.secede_at.unwrap_or(now + period))
             .min(now + period);
+    }
+
+    /// Whether it is shutting down, and has handed everything on or run out of time.
+    fn may_exit(&self, now: Instant) -> bool {
+        let Some(leave_by) = self.leave_by else {
+            return false;
+        };
+        let serves = self.switches.attached().any(|(.., it)| it.is_served());
+        let awaits_heir = serves && self.cluster.has_company();
+        let is_reporting = self.reporter.waiting() > 0 && self.collector().is_some();
+        let has_left_ground = self.ground.as_ref().is_none_or(Ground::has_left);
+        now >= leave_by || !awaits_heir && !is_reporting && has_left_ground
     }
 
     fn sample_loads(&mut self, now: Instant) {

@@ -72,7 +72,7 @@ impl Node {
             self.take_heartbeat(now, id, packet.data);
             return false;
         }
-        if connection.load.is_none() {
+        if !connection.is_served() {
             return false;
         }
         let is_cut_short = usize::from(packet.total_len) > packet.data.len();
@@ -98,7 +98,7 @@ impl Node {
         message: &Message,
     ) {
         let connection = &self.switches[id];
-        let serving = connection.load.is_some();
+        let serving = connection.is_served();
         match (event, connection.state) {
             (Event::Ready(dpid), State::Handshaking) => self.admit(now, id, dpid),
             (Event::GenerationRead { previous }, State::Attached(dpid)) => {

@@ -55,7 +55,7 @@ impl Node {
                 && !self.is_pinned(*dpid)
                 && !rivals.any(|holdings| holdings.reached.contains(dpid))
                 && now - connection.session.since() >= connecting
-                && (settled || !dialable.contains_key(dpid) && connection.load.is_none())
+                && (settled || !dialable.contains_key(dpid) && !connection.is_served())
                 && !self.is_occupied(now, &connection.custody, None)
         });
         let mut orphans: Vec<_> = orphans.map(|(_, dpid, _)| dpid).collect();
@@ -68,11 +68,9 @@ impl Node {
         let directory = self.cluster.directory();
         let order = |id| (directory.fitness(id), std::cmp::Reverse(id));
         let own = order(self.cluster.id());
-        let reaches = |&id: &_| {
-            let profile = directory.profile(id);
-            profile.is_some_and(|it| it.holdings.reached.contains(&dpid))
-        };
-        let others = directory.reachable().filter(reaches);
+        let others = directory
+            .reachable()
+            .filter(|&id| directory.reaches(id, dpid));
         let ahead = others.filter(|&id| order(id) > own).count() as u32;
         (self.cluster.timing().echo_interval + directory.span()) * (ahead + 1)
     }

@@ -32,7 +32,7 @@ impl Node {
         let reached: Vec<_> = attached.filter(|(_, it)| it.custody.is_reached()).collect();
         let is_claiming = reached
             .iter()
-            .any(|&(dpid, it)| self.is_pinned_here(dpid) && it.load.is_none());
+            .any(|&(dpid, it)| self.is_pinned_here(dpid) && !it.is_served());
         (
             is_claiming,
             reached.iter().map(|(dpid, _)| dpid.0).collect(),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use slab::Slab;
 use tracing::info;
 
-use super::switches::{ConnectionId, State};
+use super::switches::{ConnectionId, LARGEST_BACKLOG, State};
 use super::vigil::Vigil;
 use super::{Node, Output};
 use crate::forwarding::{App, Context, Event, Handled, Place};
@@ -21,7 +21,6 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// After so many legs in a row have ended early, a switch is left to other nodes.
 const REFUSALS: u32 = 2;
-const LARGEST_BACKLOG: usize = 32 << 20;
 
 /// The app of a node that leaves its switches to another controller.
 pub struct NoApp;
@@ -271,14 +270,16 @@ impl Node {
         if let Message::PacketIn(packet) = message {
             let is_own = packet.in_port() == Some(PortNo::CONTROLLER)
                 && Ethernet::parse(packet.data).is_some_and(|it| is_heartbeat(&it));
-            if is_own || connection.load.is_none() {
+            if is_own || !connection.is_served() {
                 return !is_own;
             }
             connection.packet_ins += 1;
             let is_taken = !connection.is_backlogged()
                 && index.is_some_and(|it| relay.leg(it).take_packet_in(now, bytes, packet));
             self.counters.packet_ins_dropped += u64::from(!is_taken);
-            index.inspect(|&it| self.flush_line(now, it));
+            if let Some(index) = index {
+                self.flush_line(now, index);
+            }
             return true;
         }
         let Some(index) = index else {

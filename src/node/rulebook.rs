@@ -217,7 +217,7 @@ impl Node {
 
     /// Whether a change is on this node's disk, and on another's if any is reachable.
     pub fn are_rules_safe(&self, revision: u64) -> bool {
-        let is_alone = self.cluster.directory().reachable().nth(1).is_none();
+        let is_alone = self.cluster.directory().reachable_others().next().is_none();
         self.rulebook.saved.0 >= revision && (is_alone || self.mirrored_rules() >= revision)
     }
 
@@ -235,11 +235,7 @@ impl Node {
 
     /// The nodes in reach whose files have other rules.
     pub(super) fn other_file_rules(&self) -> Vec<NodeId> {
-        let others = self
-            .cluster
-            .directory()
-            .reachable()
-            .filter(|&id| id != self.cluster.id());
+        let others = self.cluster.directory().reachable_others();
         others
             .filter(|&id| {
                 self.vitals_of(id)

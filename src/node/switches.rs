@@ -14,7 +14,7 @@ use crate::wire::openflow::{Dpid, Message, Versions};
 
 const HANDSHAKE_BACKLOG: usize = 128 << 10;
 const BACKLOG: usize = 1 << 20;
-const LARGEST_BACKLOG: usize = 32 << 20;
+pub const LARGEST_BACKLOG: usize = 32 << 20;
 
 /// Names a connection until the driver reports it closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -64,7 +64,7 @@ pub struct Connection {
     /// The switch that this node meant to reach, if it made the connection.
     pub dialled: Option<Dpid>,
     pub custody: Custody,
-    /// Present while the app has the switch.
+    /// Present while the switch is served.
     pub load: Option<Load>,
     pub packet_ins: u64,
     pub inquiries: Vec<Inquiry>,
@@ -75,6 +75,12 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// Whether the app has the switch: this node is its master, and it answers.
+    #[inline]
+    pub fn is_served(&self) -> bool {
+        self.load.is_some()
+    }
+
     /// Whether so much waits to be written that its packets are better dropped. Reading must go
     /// on, since a switch whose replies are not read stops reading too.
     #[inline]
@@ -125,6 +131,7 @@ impl Switches {
         }));
         self.handshakes
             .extend(dialled.is_none().then_some((now, id)));
+        // Its HELLO waits to be written.
         self.session(id);
         id
     }
@@ -187,7 +194,7 @@ impl Switches {
     /// Sends to a switch that the app has.
     #[inline]
     pub fn send(&mut self, dpid: Dpid, message: &Message) -> Option<u32> {
-        let id = self.find(dpid).filter(|&id| self[id].load.is_some())?;
+        let id = self.find(dpid).filter(|&id| self[id].is_served())?;
         self.session(id).send(message).ok()
     }
 

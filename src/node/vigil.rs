@@ -35,10 +35,19 @@ pub struct Vigil {
     /// Whether it has been seen to write to a switch on meeting it.
     writes_at_once: bool,
     capacity: Option<f64>,
-    /// When the present sample began, the PACKET_INs read by then, and whether there has been work waiting ever since.
-    sample: (Instant, u64, bool),
+    sample: Sample,
     /// The directory's revision when an heir was last looked for.
     searched: Option<u64>,
+}
+
+/// The stretch of time over which the controller's rate is being measured.
+#[derive(Clone, Copy, Debug)]
+struct Sample {
+    since: Instant,
+    /// The PACKET_INs that it had read by then.
+    read: u64,
+    /// Whether it has had work waiting ever since.
+    is_busy: bool,
 }
 
 impl Vigil {
@@ -49,7 +58,11 @@ impl Vigil {
             excused: now,
             writes_at_once: false,
             capacity: None,
-            sample: (now, 0, false),
+            sample: Sample {
+                since: now,
+                read: 0,
+                is_busy: false,
+            },
             searched: None,
         }
     }
@@ -80,17 +93,21 @@ impl Relay {
     /// C(v) is what it reads while it has work waiting. Until then, its speed at echoes stands in.
     fn sample_capacity(&mut self, now: Instant) {
         let read = self.legs().map(|it| it.window.read).sum::<u64>();
-        let (since, before, was_busy) = self.vigil.sample;
         let is_busy = self.legs().any(|it| it.window.is_busy());
-        self.vigil.sample.2 &= is_busy;
+        self.vigil.sample.is_busy &= is_busy;
+        let sample = self.vigil.sample;
         let known = self
             .vigil
             .capacity
             .or(self.sentinel().and_then(|it| it.speed));
-        if now >= since + SAMPLE_PERIOD {
-            self.vigil.sample = (now, read, is_busy);
-            let rate = read.saturating_sub(before) as f64 / (now - since).as_secs_f64();
-            self.vigil.capacity = match was_busy && is_busy && rate > 0.0 {
+        if now >= sample.since + SAMPLE_PERIOD {
+            self.vigil.sample = Sample {
+                since: now,
+                read,
+                is_busy,
+            };
+            let rate = read.saturating_sub(sample.read) as f64 / (now - sample.since).as_secs_f64();
+            self.vigil.capacity = match sample.is_busy && rate > 0.0 {
                 true => Some(rate),
                 false => known.map(|it| it.max(rate * MARGIN)),
             };

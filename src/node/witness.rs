@@ -64,7 +64,7 @@ impl Node {
             self.next_beat = now + self.cluster.timing().echo_interval;
         }
         let is_due = |it: &Connection| {
-            it.load.is_some() && it.custody.next_heartbeat.is_none_or(|at| now >= at)
+            it.is_served() && it.custody.next_heartbeat.is_none_or(|at| now >= at)
         };
         let pinned = self
             .switches
@@ -81,7 +81,7 @@ impl Node {
         }
         let (held, (_, witnesses)) = (&self.cluster.profile().holdings.held, &self.witnesses);
         let due = self.switches.attached().filter(|(_, dpid, connection)| {
-            let is_witness = is_beat_due && connection.load.is_some() && witnesses.contains(dpid);
+            let is_witness = is_beat_due && connection.is_served() && witnesses.contains(dpid);
             (is_due(connection) || is_witness) && held.contains(dpid)
         });
         let due: Vec<_> = due.map(|(id, ..)| id).collect();
@@ -127,7 +127,7 @@ impl Node {
         let served = self
             .switches
             .attached()
-            .filter(|&(_, dpid, it)| it.load.is_some() && !self.is_pinned_here(dpid));
+            .filter(|&(_, dpid, it)| it.is_served() && !self.is_pinned_here(dpid));
         let served: Vec<_> = served.map(|(id, ..)| id).collect();
         self.send_heartbeat(now, &served, None, Duration::ZERO);
     }
@@ -165,7 +165,7 @@ impl Node {
                 {
                     self.give_up_switches(now);
                 }
-                self.next_step = self.next_step.min(now);
+                self.step_soon(now);
             }
         }
         self.switches[id].custody.occupant = Some(occupant);

@@ -17,8 +17,9 @@ pub struct Sentinel {
     pub versions: Option<Versions>,
     /// The echoes a second that it answered in the trial.
     pub speed: Option<f64>,
-    /// When the last hello or echo was sent, and how many replies are due.
-    asked: (Instant, u32),
+    /// When the last hello or echo was sent.
+    asked_at: Instant,
+    replies_due: u32,
 }
 
 impl Sentinel {
@@ -34,12 +35,13 @@ impl Sentinel {
             outbox,
             versions: None,
             speed: None,
-            asked: (now, 1),
+            asked_at: now,
+            replies_due: 1,
         }
     }
 
     pub fn waiting_since(&self) -> Option<Instant> {
-        (self.asked.1 > 0).then_some(self.asked.0)
+        (self.replies_due > 0).then_some(self.asked_at)
     }
 
     fn send(&mut self, xid: u32, message: Message) {
@@ -52,8 +54,8 @@ impl Sentinel {
 
     pub fn step(&mut self, now: Instant) {
         let count = if self.speed.is_none() { TRIAL } else { 1 };
-        if self.asked.1 == 0 && now >= self.asked.0 + ECHO_PERIOD {
-            self.asked = (now, count);
+        if self.replies_due == 0 && now >= self.asked_at + ECHO_PERIOD {
+            (self.asked_at, self.replies_due) = (now, count);
             (0..count).for_each(|xid| self.send(xid, Message::EchoRequest(&[])));
         }
     }
@@ -70,14 +72,14 @@ impl Sentinel {
                         .bitmap()
                         .map_or(guess, |it| Versions(it.0 & Versions::SUPPORTED.0)),
                 );
-                self.asked.1 = 0;
+                self.replies_due = 0;
             }
             (header, Message::EchoRequest(data)) => self.send(header.xid, Message::EchoReply(data)),
-            (_, Message::EchoReply(_)) if self.asked.1 > 0 => {
-                self.asked.1 -= 1;
-                if self.asked.1 == 0 {
+            (_, Message::EchoReply(_)) if self.replies_due > 0 => {
+                self.replies_due -= 1;
+                if self.replies_due == 0 {
                     self.speed.get_or_insert(
-                        f64::from(TRIAL) / (now - self.asked.0).as_secs_f64().max(1e-6),
+                        f64::from(TRIAL) / (now - self.asked_at).as_secs_f64().max(1e-6),
                     );
                 }
             }

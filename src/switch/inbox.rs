@@ -1,6 +1,6 @@
 //! Cuts a connection's bytes into messages.
 
-use crate::wire::openflow::{DecodeError, next_message};
+use crate::wire::openflow::{DecodeError, Header, next_message};
 
 /// The start of a message whose end has yet to come.
 #[derive(Debug, Default)]
@@ -36,7 +36,7 @@ impl Inbox {
     fn lacking(&self) -> usize {
         let length = match *self.0 {
             [_, _, high, low, _, _, _, _, ..] => u16::from_be_bytes([high, low]).into(),
-            _ => 8,
+            _ => Header::LENGTH,
         };
         length - self.0.len()
     }

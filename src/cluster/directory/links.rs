@@ -20,6 +20,10 @@ impl Directory {
         self.routes().keys().copied()
     }
 
+    pub fn reachable_others(&self) -> impl Iterator<Item = NodeId> {
+        self.reachable().filter(|&id| id != self.id)
+    }
+
     pub fn next_hop(&self, to: NodeId) -> Option<NodeId> {
         self.routes().get(&to).map(|&(hop, _)| hop)
     }

@@ -227,6 +227,11 @@ impl Directory {
         self.profiles.get(&id).map(|(profile, _)| profile)
     }
 
+    /// Whether a node has a profile, and is not shutting down.
+    pub fn is_staying(&self, id: NodeId) -> bool {
+        self.profile(id).is_some_and(|it| !it.leaving)
+    }
+
     /// Whether a node is reachable, and has written its profile since this logical time.
     pub fn has_spoken_since(&self, id: NodeId, clock: u64) -> bool {
         let written = self.profiles.get(&id).map(|&(_, written)| written);
@@ -313,6 +318,12 @@ impl Directory {
 
     pub fn dialable(&self) -> &BTreeMap<Dpid, SocketAddr> {
         &self.dialable
+    }
+
+    /// Whether a node says that a switch answers it.
+    pub fn reaches(&self, id: NodeId, dpid: Dpid) -> bool {
+        self.profile(id)
+            .is_some_and(|it| it.holdings.reached.contains(&dpid))
     }
 
     /// Whether a node reaches a switch, or can be expected to by dialling.

@@ -230,10 +230,9 @@ impl Delivery {
                 }
             }
             Step::Install(slot) => {
-                _ = program
-                    .flows
-                    .get(&slot)
-                    .map(|entry| self.install(cx, dpid, program, &slot, entry))
+                if let Some(entry) = program.flows.get(&slot) {
+                    self.install(cx, dpid, program, &slot, entry);
+                }
             }
             Step::Remove(slot) if !program.flows.contains_key(&slot) => {
                 let strict = FlowMod {
