@@ -10,7 +10,7 @@ use super::standing::Standing;
 use crate::wire::peer::proto::{Notice, notice};
 
 /// The pause between hellos on a link that nothing depends on.
-pub const HELLO_PERIOD: Duration = Duration::from_secs(1);
+const HELLO_PERIOD: Duration = Duration::from_secs(1);
 const ROUND_TRIP_SAMPLES: usize = 8;
 /// Delays are rounded to this, so that noise does not decide an election.
 const DELAY_STEP: Duration = Duration::from_micros(100);

@@ -32,7 +32,6 @@ use std::time::{Duration, Instant};
 pub use directory::{Directory, Routes, kind};
 pub use following::{Following, Loss, Reason};
 pub use merge::Extent;
-
 pub use neighbours::{Channel, Receipt, Rejection, Transmit};
 pub use planning::HandoverError;
 pub use profile::{Holdings, Profile};
@@ -57,6 +56,7 @@ pub enum Event {
     /// The master's beat is overdue.
     Doubt,
     Lost(Loss),
+    /// This node has become master, by whatever [`Origin`].
     Elected,
     /// This node follows a master, which it helped to elect or else joined.
     Following {

@@ -328,7 +328,8 @@ fn with_headroom(graph: &Graph, except: Option<NodeId>) -> Graph {
     margined
 }
 
-/// On one flat network no node is, whatever the loads and the noise in the delays.
+/// Whether a candidate is so much better placed that a move pays. On one flat network no node is,
+/// whatever the loads and the noise in the delays.
 fn is_clearly_better(graph: &Graph, candidate: NodeId, master: NodeId) -> bool {
     let members: BTreeSet<_> = graph.nodes().map(|it| it.id).collect();
     let measure = |master| {

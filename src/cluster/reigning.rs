@@ -43,7 +43,6 @@ pub struct Reigning {
     yielding: Option<(Reign, Instant)>,
     /// The directory's revision when that was worked out.
     reviewed: u64,
-
     /// It merges no sooner than this.
     stands_until: Instant,
 }
@@ -59,7 +58,6 @@ impl Reigning {
             outlived: None,
             yielding: None,
             reviewed: 0,
-
             stands_until: now,
         }
     }

@@ -21,7 +21,6 @@ use crate::wire::openflow::{Dpid, FlowRemoved, FlowStats, List};
 const PAUSE: Duration = Duration::from_secs(2);
 const STAGGER: Duration = Duration::from_millis(15);
 const PAUSE_PER_FLOW: Duration = Duration::from_micros(200);
-
 /// On a moving mesh there are always new links, and the flows are read over the radios.
 const SHORTCUT_PAUSE_PER_FLOW: Duration = Duration::from_millis(2);
 /// The reroutes that one audit may start. The rest are left to the next.
@@ -100,10 +99,8 @@ impl Forwarding {
                 self.own_radios(dpid)
                     .into_iter()
                     .for_each(|it| install_radio_flow(cx, it.into()));
-
                 install_base(cx, dpid);
             }
-
             (Some(Kind::Guard), Some(inlet)) => install_guard(cx, inlet),
             (Some(Kind::Radio), Some(inlet)) if self.is_radio_flow_wanted(inlet) => {
                 install_radio_flow(cx, inlet)

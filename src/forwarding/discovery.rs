@@ -1,4 +1,4 @@
-//! Link discovery: which ports lead to switches, and which to hosts.
+//! Link discovery: which ports lead to switches, and which are *edges* and lead to hosts.
 
 use std::time::Duration;
 
@@ -85,7 +85,7 @@ impl Forwarding {
             delete_radio_flow(cx, place.into());
         }
         held.named_radios.remove(&place.port);
-        self.take_trial(place);
+        self.remove_trial(place);
         self.forget_port(cx, place);
         self.publish(cx, place.dpid);
         // The next packet of each path misses here, and is given a new one.

@@ -115,6 +115,7 @@ impl Forwarding {
         }
         cache.1.clone()
     }
+
     /// A switch's own interfaces send IPv6 solicitations, but nobody would count them as hosts.
     fn own_interfaces(&self) -> BTreeSet<Host> {
         let ports = self

@@ -16,7 +16,6 @@ use super::records::Fact;
 use super::timers::Timer;
 use super::topology::{Seen, Sighting, Switch};
 use super::{Forwarding, Held};
-
 use crate::wire::openflow::{Dpid, PortNo};
 
 const HOSTS_PER_PORT: usize = 16_384;
@@ -85,7 +84,7 @@ impl Forwarding {
     pub(super) fn release(&mut self, cx: &mut dyn Context, dpid: Dpid, taken: bool) {
         let trials = self.held.get(&dpid).into_iter().flat_map(|it| &it.trials);
         for port in trials.map(|(&port, _)| port).collect::<Vec<_>>() {
-            self.take_trial(Place { dpid, port });
+            self.remove_trial(Place { dpid, port });
         }
         self.held.remove(&dpid);
         self.stranded.remove(&dpid);
@@ -109,7 +108,7 @@ impl Forwarding {
         }
     }
 
-    pub(super) fn is_vacant(&self, cx: &dyn Context, dpid: Dpid) -> bool {
+    fn is_vacant(&self, cx: &dyn Context, dpid: Dpid) -> bool {
         self.topology.switches().contains_key(&dpid)
             && !self.held.contains_key(&dpid)
             && self.holder_elsewhere(cx, dpid).is_none()

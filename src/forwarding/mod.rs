@@ -24,9 +24,10 @@ mod trial;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
+use foldhash::fast::FixedState;
+
 pub use app::{App, Context, Event, Handled, Place, PortName, PortState};
 pub use flows::{Kind as FlowKind, RULE_TABLE};
-use foldhash::fast::FixedState;
 pub use inventory::{Census, HostView, LinkEnd, LinkView, PathError, PathStep, PortKind, PortView};
 pub use rules::{
     Action, Prefix, Progress, Protocol, Rate, Rejection, Rule, RuleError, RuleState, Rules, digest,
@@ -43,7 +44,6 @@ use self::rules::{Delivery, Ruleset};
 use self::timers::{Timer, Timers};
 use self::topology::{Sighting, Switch, Topology};
 use self::trial::Trial;
-
 use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
 use crate::wire::peer::{Key, Purpose};
 
@@ -86,7 +86,6 @@ pub struct Forwarding {
     is_hearing_stale: bool,
     /// The held switches with flows to these hosts that may lead nowhere.
     stranded: BTreeMap<Dpid, BTreeSet<Host>>,
-
     /// The bytes of the frames that wait for a trial to end.
     waiting_bytes: usize,
     pub(crate) frames_not_kept: u64,
@@ -114,7 +113,6 @@ impl Forwarding {
             census: Default::default(),
             is_hearing_stale: true,
             stranded: BTreeMap::new(),
-
             waiting_bytes: 0,
             frames_not_kept: 0,
             next_full_probe: None,

@@ -60,7 +60,7 @@ impl Forwarding {
                 || origin.is_some() || self.recent_floods.age(cx.now(), bytes).is_some();
             let may_be_echo = !vouched && !egress.is_some_and(is_routable) && is_familiar();
             if may_be_echo || !self.is_own_edge(ingress) {
-                self.hold(cx, ingress, bytes);
+                self.keep_for_trial(cx, ingress, bytes);
                 return Handled::Otherwise;
             }
             if !self.learn(cx, src, ingress) {

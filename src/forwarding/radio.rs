@@ -10,7 +10,6 @@ use super::Forwarding;
 use super::app::{Context, Place};
 use super::flows::{Inlet, Label, PathFlow, delete_radio_flow, install_radio_flow};
 use super::records::Fact;
-
 use super::topology::{Seen, Sighting, Topology};
 use crate::wire::openflow::{Dpid, PortNo};
 
@@ -53,7 +52,7 @@ impl Forwarding {
     /// Installs a radio port's own flows. Until then the master would be sent all that the port
     /// overhears, and that includes the master being sent it.
     pub(super) fn open_radio(&mut self, cx: &mut dyn Context, place: Place) {
-        self.take_trial(place);
+        self.remove_trial(place);
         self.set_edge(cx, place, false);
         install_radio_flow(cx, place.into());
         for sighting in self.topology.sightings_at(place).collect::<Vec<_>>() {

@@ -59,7 +59,7 @@ impl Forwarding {
     }
 
     /// Puts a port on trial, and keeps a frame that came in there until that is over.
-    pub(super) fn hold(&mut self, cx: &mut dyn Context, place: Place, frame: &[u8]) {
+    pub(super) fn keep_for_trial(&mut self, cx: &mut dyn Context, place: Place, frame: &[u8]) {
         let before_probe = self.start_trial(cx, place);
         let held = self.held.get_mut(&place.dpid).filter(|_| before_probe);
         if let Some(trial) = held.and_then(|held| held.trials.get_mut(&place.port)) {
@@ -112,7 +112,7 @@ impl Forwarding {
         }
     }
 
-    pub(super) fn take_trial(&mut self, place: Place) -> Option<Trial> {
+    pub(super) fn remove_trial(&mut self, place: Place) -> Option<Trial> {
         self.timers.cancel(Timer::Verdict(place));
         let trial = self.held.get_mut(&place.dpid)?.trials.remove(&place.port)?;
         self.waiting_bytes -= trial.waiting_bytes();
@@ -122,7 +122,7 @@ impl Forwarding {
     pub(super) fn end_trial(&mut self, cx: &mut dyn Context, place: Place) {
         let edge = self.topology.sightings_at(place).next().is_none();
         self.set_edge(cx, place, edge);
-        for (frame, why) in self.take_trial(place).unwrap_or_default().waiting {
+        for (frame, why) in self.remove_trial(place).unwrap_or_default().waiting {
             match why {
                 Waiting::Ingress { before_probe } => {
                     _ = self.forward(cx, place.into(), &frame, before_probe)

@@ -55,7 +55,7 @@ impl Custody {
 }
 
 impl Node {
-    pub(super) fn may_claim(
+    fn may_claim(
         &self,
         now: Instant,
         rivals: &Rivals,
@@ -112,7 +112,7 @@ impl Node {
 
     /// Claims a switch, and yields true, or else reads it first. A reply shows that the connection
     /// works and holds no heartbeat back, which matters unless the old master is proved gone.
-    fn take(&mut self, id: ConnectionId) -> bool {
+    fn claim_or_read(&mut self, id: ConnectionId) -> bool {
         let read_at = self.switches[id].custody.read_at;
         let loss = self
             .reigning()
@@ -211,7 +211,7 @@ impl Node {
             self.switches.session(id).read_generation();
         }
         for (id, dpid) in wanted {
-            if self.take(id) {
+            if self.claim_or_read(id) {
                 held.insert(dpid);
             }
         }

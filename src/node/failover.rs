@@ -64,6 +64,7 @@ impl Timeline {
     pub fn is_claiming(&self) -> bool {
         self.claims.is_some()
     }
+
     fn begin(
         &mut self,
         from: Option<NodeId>,
@@ -84,10 +85,11 @@ impl Timeline {
 }
 
 impl Node {
-    /// The latest that this node won.
+    /// The latest failover that this node won.
     pub fn failover(&self) -> Option<Failover<Instant>> {
         self.timeline.won
     }
+
     pub(super) fn note_loss(&mut self, now: Instant, loss: Loss) {
         let cause = match loss.reason {
             cluster::Reason::Silent => Cause::Silent,

@@ -9,8 +9,10 @@ use crate::election::NodeId;
 use crate::forwarding::Event;
 use crate::wire::openflow::Dpid;
 
+/// How a switch's own node stands to this one, in a mesh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tie {
+    /// It is in this node's domain.
     Member,
     /// It is in another domain, or out of reach.
     Outsider,
@@ -98,7 +100,7 @@ impl Node {
         self.shares_mesh_with(id) && !self.cluster.directory().is_reachable(id)
     }
 
-    /// A node that this one has never heard of is taken to.
+    /// Whether both nodes are in a mesh. One that this node has never heard of counts as in it.
     pub(super) fn shares_mesh_with(&self, id: NodeId) -> bool {
         self.is_in_mesh()
             && self

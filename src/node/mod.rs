@@ -34,6 +34,9 @@ use std::fmt::Display;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+use tracing::info;
+
 pub use admission::Room;
 pub use chronicle::{Occasion, Succession};
 pub use complaints::Complaint;
@@ -42,10 +45,8 @@ pub use failover::{Cause, Failover};
 pub use ground::{SwitchoverError, tiebreak};
 pub use overview::{Neighbour, NodeView, Overview, Presence, StationView, SwitchView};
 pub use rulebook::{RuleRefusal, RuleSource, RuleView};
-use serde_json::json;
 pub use status::{Counters, NodeRole, OverLimit, RuleCounts, StationStatus, Status, SwitchStatus};
 pub use switches::ConnectionId;
-use tracing::info;
 pub use vigil::ControllerState;
 pub use vitals::{Latency, Website};
 
@@ -111,7 +112,7 @@ pub struct Node {
     app: Box<dyn App>,
     relay: Option<Relay>,
     /// Whether C(v) is to follow what the relayed controller is seen to manage.
-    is_capacity_relayed: bool,
+    is_capacity_auto: bool,
     dialler: Dialler,
     mesh: MeshView,
     ground: Option<Ground>,
@@ -132,14 +133,12 @@ pub struct Node {
     /// The driver adds what its own limits refuse.
     pub over_limit: OverLimit,
     longest_round_trip: Duration,
-
     /// A connection made after this comes too late to confirm that the last master is gone.
     succession_ends: Instant,
     /// A lone winner claims nothing until this time, and until it has heard from every switch.
     listening_until: Option<Instant>,
     secede_at: Option<Instant>,
     leave_by: Option<Instant>,
-
     next_step: Instant,
     last_review: Instant,
     next_review: Instant,
@@ -172,7 +171,7 @@ impl Node {
                 None => app.make(Forwarding::new(&settings.key, settings.boot)),
             },
             relay: settings.relay.map(|address| Relay::new(now, address)),
-            is_capacity_relayed: settings.is_capacity_auto,
+            is_capacity_auto: settings.is_capacity_auto,
             dialler: Dialler::default(),
             mesh: MeshView::default(),
             ground: station.map(|it| Ground::new(now, it)),
@@ -207,7 +206,7 @@ impl Node {
     /// Takes a changed fleet file. Its own id, boot, station and interfaces must be as they were.
     pub fn reconfigure(&mut self, now: Instant, settings: &Settings) {
         self.cluster.reconfigure(now, settings);
-        self.is_capacity_relayed = settings.is_capacity_auto;
+        self.is_capacity_auto = settings.is_capacity_auto;
         self.offer_key(&settings.key);
         self.publish_vitals(now);
         self.review_soon(now);

@@ -29,7 +29,8 @@ impl Node {
                 proven = proven.or(Some(dpid));
             }
         }
-        self.secede_at = proven.map(|dpid| self.secede_at.unwrap_or(now + self.turn(dpid)));
+        self.secede_at =
+            proven.map(|dpid| self.secede_at.unwrap_or(now + self.wait_to_secede(dpid)));
         if let Some(dpid) = proven.filter(|_| self.secede_at.is_some_and(|at| now >= at)) {
             warn!("no master reaches switch {dpid}: taking over");
             let connection = self.switches.find(dpid).map(|id| &self.switches[id]);
@@ -40,7 +41,7 @@ impl Node {
         }
     }
 
-    /// In order.
+    /// The switches that answer this node and no master, in order of dpid.
     fn orphans(&self, now: Instant) -> Vec<Dpid> {
         let connecting =
             CONNECTING + self.catching_up() + self.cluster.directory().span() * HANDSHAKE_TRIPS;
@@ -64,7 +65,7 @@ impl Node {
     }
 
     /// How long to wait for the master to recover, and for each fitter node to act first.
-    fn turn(&self, dpid: Dpid) -> Duration {
+    fn wait_to_secede(&self, dpid: Dpid) -> Duration {
         let directory = self.cluster.directory();
         let order = |id| (directory.fitness(id), std::cmp::Reverse(id));
         let own = order(self.cluster.id());

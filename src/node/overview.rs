@@ -143,7 +143,9 @@ impl Node {
                     .map(|it| directory.carried(it)),
                 lead: peer.lead,
                 switch: peer.switch,
-                url: self.usable(id, vitals.website).map(|it| it.to_string()),
+                url: self
+                    .if_openable(id, vitals.website)
+                    .map(|it| it.to_string()),
                 neighbours: directory
                     .links_of(id)
                     .filter(|_| role != Presence::Unreachable)
@@ -158,11 +160,12 @@ impl Node {
     /// The dashboards of the fleet that can be opened where this node's can.
     pub fn websites(&self) -> Vec<Website> {
         let ids = self.cluster.directory().fleet().keys();
-        ids.filter_map(|&id| self.usable(id, self.vitals_of(id).website))
+        ids.filter_map(|&id| self.if_openable(id, self.vitals_of(id).website))
             .collect()
     }
 
-    fn usable(&self, id: NodeId, website: Option<Website>) -> Option<Website> {
+    /// A node's dashboard, unless it is on another machine's loopback.
+    fn if_openable(&self, id: NodeId, website: Option<Website>) -> Option<Website> {
         let machine = |id| {
             self.cluster.directory().fleet()[&id]
                 .address
@@ -266,7 +269,7 @@ impl Node {
         self.cluster.directory().collector()
     }
 
-    /// This one included.
+    /// The nodes in reach, this one included.
     pub fn reachable(&self) -> Vec<NodeId> {
         self.cluster.directory().reachable().collect()
     }

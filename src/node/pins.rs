@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use super::Node;
 use super::switches::Connection;
-
 use crate::wire::openflow::Dpid;
 
 /// For this long after taking the lead, a machine disregards the signs that others left before.

@@ -10,9 +10,10 @@ use crate::election::NodeId;
 use crate::wire::peer::proto::Entry;
 use crate::wire::peer::proto::station_message::{Acknowledgement, Content, Reports};
 
-/// Past this many the oldest are dropped. A node of a mesh that knows of no station keeps fewer.
+/// Past this many the oldest are dropped.
 const MOST_KEPT: usize = 100_000;
-const MOST_KEPT_ON_SPEC: usize = 1000;
+/// A node of a mesh that knows of no station may yet meet one.
+const MOST_KEPT_WITHOUT_STATION: usize = 1000;
 const BATCH_BYTES: usize = 64 << 10;
 const FIRST_RESEND: Duration = Duration::from_millis(250);
 const LONGEST_RESEND: Duration = Duration::from_secs(4);
@@ -58,7 +59,7 @@ impl Reporter {
                 .profile()
                 .peer
                 .is_in_mesh
-                .then_some(MOST_KEPT_ON_SPEC)?,
+                .then_some(MOST_KEPT_WITHOUT_STATION)?,
         };
         if self.kept.len() >= most {
             self.kept.pop_front();

@@ -74,6 +74,7 @@ impl Rulebook {
     pub fn file_digest(&self) -> u64 {
         self.file_digest
     }
+
     pub fn saved_digest(&self) -> u64 {
         self.saved.1
     }

@@ -171,7 +171,7 @@ impl Node {
         if let Some(capacity) = relay
             .vigil
             .capacity
-            .filter(|it| self.is_capacity_relayed && (it - shared).abs() > shared * NOTABLE_CHANGE)
+            .filter(|it| self.is_capacity_auto && (it - shared).abs() > shared * NOTABLE_CHANGE)
         {
             self.cluster.set_capacity(now, capacity.round().max(1.0));
         }

@@ -71,7 +71,7 @@ impl Node {
             .attached()
             .filter(|&(_, dpid, it)| is_due(it) && self.is_pinned_here(dpid));
         let pinned: Vec<_> = pinned.map(|(id, ..)| id).collect();
-        self.send_heartbeat(now, &pinned, None, self.heartbeat_hold());
+        self.send_heartbeat_on(now, &pinned, None, self.heartbeat_hold());
         if self.cluster.profile().holdings.held.is_empty() {
             return;
         }
@@ -85,7 +85,7 @@ impl Node {
             (is_due(connection) || is_witness) && held.contains(dpid)
         });
         let due: Vec<_> = due.map(|(id, ..)| id).collect();
-        self.send_heartbeat(
+        self.send_heartbeat_on(
             now,
             &due,
             Some(self.cluster.standing(now)),
@@ -93,7 +93,7 @@ impl Node {
         );
     }
 
-    fn send_heartbeat(
+    fn send_heartbeat_on(
         &mut self,
         now: Instant,
         connections: &[ConnectionId],
@@ -129,7 +129,7 @@ impl Node {
             .attached()
             .filter(|&(_, dpid, it)| it.is_served() && !self.is_pinned_here(dpid));
         let served: Vec<_> = served.map(|(id, ..)| id).collect();
-        self.send_heartbeat(now, &served, None, Duration::ZERO);
+        self.send_heartbeat_on(now, &served, None, Duration::ZERO);
     }
 
     pub(super) fn take_heartbeat(&mut self, now: Instant, id: ConnectionId, frame: &[u8]) {

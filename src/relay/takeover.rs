@@ -4,7 +4,6 @@
 //! bundle, and only then are the groups and meters removed that it did not want.
 
 use std::collections::BTreeSet;
-
 use std::time::Instant;
 
 use tracing::warn;

@@ -203,7 +203,7 @@ impl Station {
 
     fn make_transition(&mut self, now: Instant) -> bool {
         let Some(health) = self.health() else {
-            self.excuse_stall(now);
+            self.start_wait(now);
             return false;
         };
         let (from, is_time_up) = (

@@ -274,8 +274,8 @@ impl Directory {
         announcement.map(|it| it.reign)
     }
 
-    /// The same, but not to a lost reign: a master that dies just after it has won leaves
-    /// appointments that still look open.
+    /// A node's appointment, unless it is to the `lost` reign: a master that dies just after it has
+    /// won leaves appointments that still look open.
     pub fn appointment_after(&self, id: NodeId, lost: Option<Reign>) -> Option<Reign> {
         self.appointment(id).filter(|&it| Some(it) != lost)
     }
@@ -332,6 +332,7 @@ impl Directory {
             || self.dialable.contains_key(&dpid) && !holdings.undialled.contains(&dpid)
     }
 
+    /// False while a node's relayed controller is not ready.
     pub fn is_able(&self, id: NodeId) -> bool {
         self.profile(id).is_none_or(|it| !it.unable)
     }

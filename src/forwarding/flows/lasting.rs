@@ -106,7 +106,6 @@ pub fn install_base(cx: &mut dyn Context, dpid: Dpid) {
     };
     install(GUARD_TABLE, 0, &any, &refuse);
     install(PATH_TABLE, 0, &any, &ask);
-
     install(0, 0, &any, &look_further);
     install(0, u16::MAX, &probes, &ask);
 }

@@ -1,9 +1,10 @@
 //! The flows that Greylag installs, and the messages that add and remove them.
 //!
-//! No mix of old and new paths can take a host's frame round a loop, whoever wrote them and however much of each arrived. A
-//! switch has at most one flow that sends a pair's frames to a link, since its match leaves the
-//! inlet out. That flow names the inlet instead, and a *guard* passes only the frames that came in
-//! there. The first switch that a frame met twice would have had it through two different inlets.
+//! No mix of old and new paths can take a host's frame round a loop, whoever wrote them and however
+//! much of each arrived. A switch has at most one flow that sends a pair's frames to a link, since
+//! its match leaves the inlet out. That flow names the inlet instead, and a *guard* passes only the
+//! frames that came in there. The first switch that a frame met twice would have had it through
+//! two different inlets.
 
 mod lasting;
 mod path;
