@@ -115,6 +115,7 @@ impl Forwarding {
         }
         cache.1.clone()
     }
+
     /// A switch's own interfaces send IPv6 solicitations, but nobody would count them as hosts.
     fn own_interfaces(&self) -> BTreeSet<Host> {
         let ports = self
@@ -136,12 +137,11 @@ impl Forwarding {
 
     /// Of one switch, or of all.
     pub fn ports(&self, of: Option<Dpid>) -> Vec<PortView> {
-        let own: Vec<_> = self
+        let own: BTreeSet<_> = self
             .own_interfaces()
             .into_iter()
             .filter_map(|it| self.hosts.place(it))
             .collect();
-        let own: BTreeSet<_> = own.into_iter().collect();
         let switches = self
             .topology
             .switches()

@@ -16,7 +16,6 @@ use super::records::Fact;
 use super::timers::Timer;
 use super::topology::{Seen, Sighting, Switch};
 use super::{Forwarding, Held};
-
 use crate::wire::openflow::{Dpid, PortNo};
 
 const HOSTS_PER_PORT: usize = 16_384;
@@ -85,7 +84,7 @@ impl Forwarding {
     pub(super) fn release(&mut self, cx: &mut dyn Context, dpid: Dpid, taken: bool) {
         let trials = self.held.get(&dpid).into_iter().flat_map(|it| &it.trials);
         for port in trials.map(|(&port, _)| port).collect::<Vec<_>>() {
-            self.take_trial(Place { dpid, port });
+            self.remove_trial(Place { dpid, port });
         }
         self.held.remove(&dpid);
         self.stranded.remove(&dpid);
@@ -109,7 +108,7 @@ impl Forwarding {
         }
     }
 
-    pub(super) fn is_vacant(&self, cx: &dyn Context, dpid: Dpid) -> bool {
+    fn is_vacant(&self, cx: &dyn Context, dpid: Dpid) -> bool {
         self.topology.switches().contains_key(&dpid)
             && !self.held.contains_key(&dpid)
             && self.holder_elsewhere(cx, dpid).is_none()
@@ -299,12 +298,12 @@ impl Forwarding {
         let new_inlet = self.topology.inlet(sighting);
         if old_inlet != new_inlet && self.is_own_radio(sighting.at) {
             let is_labelled = |it: &Inlet| it.label != Label::NONE;
-            old_inlet
-                .filter(is_labelled)
-                .inspect(|&it| delete_radio_flow(cx, it));
-            new_inlet
-                .filter(is_labelled)
-                .inspect(|&it| install_radio_flow(cx, it));
+            if let Some(inlet) = old_inlet.filter(is_labelled) {
+                delete_radio_flow(cx, inlet);
+            }
+            if let Some(inlet) = new_inlet.filter(is_labelled) {
+                install_radio_flow(cx, inlet);
+            }
         }
         let (Sighting { at, from }, is_usable) = (sighting, self.topology.is_usable(sighting));
         if is_usable != was_usable && self.held.contains_key(&at.dpid) {

@@ -59,7 +59,7 @@ impl Forwarding {
             let is_odd_move = || origin.is_some() && !egress.is_some_and(is_routable);
             let may_be_echo = !vouched && (is_odd_move() || self.recent_floods.age(cx.now(), bytes).is_some());
             if may_be_echo || !self.is_own_edge(ingress) {
-                self.hold(cx, ingress, bytes);
+                self.keep_for_trial(cx, ingress, bytes);
                 return Handled::Otherwise;
             }
             if !self.learn(cx, src, ingress) {

@@ -64,6 +64,7 @@ impl Timeline {
     pub fn is_claiming(&self) -> bool {
         self.claims.is_some()
     }
+
     fn begin(
         &mut self,
         from: Option<NodeId>,
@@ -84,10 +85,11 @@ impl Timeline {
 }
 
 impl Node {
-    /// The latest that this node won.
+    /// The latest failover that this node won.
     pub fn failover(&self) -> Option<Failover<Instant>> {
         self.timeline.won
     }
+
     pub(super) fn note_loss(&mut self, now: Instant, loss: Loss) {
         let cause = match loss.reason {
             cluster::Reason::Silent => Cause::Silent,
@@ -138,7 +140,7 @@ impl Node {
         };
         let rivals = self.rivals();
         let is_settled = self.switches.attached().all(|(_, dpid, connection)| {
-            connection.load.is_some()
+            connection.is_served()
                 || !connection.custody.is_reached()
                 || rivals.hold(dpid, reigning.predecessor)
                 || self.is_pinned(dpid)

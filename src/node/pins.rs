@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use super::Node;
 use super::switches::Connection;
-
 use crate::wire::openflow::Dpid;
 
 /// For this long after taking the lead, a machine disregards the signs that others left before.
@@ -32,7 +31,7 @@ impl Node {
         let reached: Vec<_> = attached.filter(|(_, it)| it.custody.is_reached()).collect();
         let is_claiming = reached
             .iter()
-            .any(|&(dpid, it)| self.is_pinned_here(dpid) && it.load.is_none());
+            .any(|&(dpid, it)| self.is_pinned_here(dpid) && !it.is_served());
         (
             is_claiming,
             reached.iter().map(|(dpid, _)| dpid.0).collect(),
