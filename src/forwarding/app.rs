@@ -127,7 +127,8 @@ pub trait Context {
     /// Sends bytes to the app on another node. They arrive at most once.
     fn tell(&mut self, node: u16, bytes: Vec<u8>);
 
-    /// Adds to the ground station's journal, if there is one. `what` gives a subject and an object.
+    /// Adds to the ground station's journal, if there is one. `what` gives a subject and an object,
+    /// of up to 64 KiB together.
     fn report(&mut self, kind: &str, what: &dyn Fn() -> (String, Value));
 
     /// Whether this node is a master, rather than only serving switches until one takes them.

@@ -1,7 +1,7 @@
 //! What forwarding knows of the network, as the API lists it.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -137,11 +137,10 @@ impl Forwarding {
 
     /// Of one switch, or of all.
     pub fn ports(&self, of: Option<Dpid>) -> Vec<PortView> {
-        let own: BTreeSet<_> = self
-            .own_interfaces()
-            .into_iter()
-            .filter_map(|it| self.hosts.place(it))
-            .collect();
+        let mut own = BTreeMap::<_, usize>::new();
+        for host in self.own_interfaces() {
+            *own.entry(self.hosts.place(host)).or_default() += 1;
+        }
         let switches = self
             .topology
             .switches()
@@ -162,7 +161,7 @@ impl Forwarding {
                 None if port.edge => PortKind::Host,
                 None => PortKind::Probing,
             },
-            hosts: self.hosts.count_at(place) - usize::from(own.contains(&place)),
+            hosts: self.hosts.count_at(place) - own.get(&Some(place)).unwrap_or(&0),
         });
         views.collect()
     }

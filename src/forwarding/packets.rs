@@ -57,7 +57,8 @@ impl Forwarding {
             // What looks like a move or a repeat may be our own flood, back over an unknown link.
             let is_routable = |to: Place| self.topology.path(ingress.dpid, to.dpid).is_some();
             let is_odd_move = || origin.is_some() && !egress.is_some_and(is_routable);
-            let may_be_echo = !vouched && (is_odd_move() || self.recent_floods.age(cx.now(), bytes).is_some());
+            let may_be_echo =
+                !vouched && (is_odd_move() || self.recent_floods.age(cx.now(), bytes).is_some());
             if may_be_echo || !self.is_own_edge(ingress) {
                 self.keep_for_trial(cx, ingress, bytes);
                 return Handled::Otherwise;

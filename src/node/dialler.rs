@@ -79,6 +79,13 @@ impl Node {
     }
 
     pub(super) fn review_dialling(&mut self, now: Instant) {
+        let dialable = self.cluster.directory().dialable();
+        self.dialler
+            .attempts
+            .retain(|dpid, _| dialable.contains_key(dpid));
+        self.dialler
+            .failed
+            .retain(|dpid| dialable.contains_key(dpid));
         let handshaking = self
             .switches
             .all()

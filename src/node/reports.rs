@@ -76,6 +76,11 @@ impl Reporter {
             detail: detail.to_string(),
             ..Entry::default()
         };
+        // It would fit no batch, and hold up all that follow.
+        if prost::Message::encoded_len(&entry) > BATCH_BYTES {
+            self.dropped += 1;
+            return None;
+        }
         self.kept.push_back((now, entry));
         self.due = self.due.or(Some(now));
         Some(self.last_serial)

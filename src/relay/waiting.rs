@@ -83,6 +83,9 @@ impl Waiting {
         bytes: &'a [u8],
         message: Message,
     ) -> Result<Option<Message<'a>>, Fault> {
+        if self.size() > LARGEST_INTENT {
+            return Err(Fault::TooMuch);
+        }
         let refusal = |code| Ok(Some(Message::Error(ErrorMessage::refusing(code, bytes))));
         match message {
             Message::PacketOut(_) => {}
@@ -125,9 +128,6 @@ impl Waiting {
             }
             _ => self.keep(now, bytes),
         }
-        match self.size() > LARGEST_INTENT {
-            true => Err(Fault::TooMuch),
-            false => Ok(None),
-        }
+        Ok(None)
     }
 }

@@ -300,9 +300,11 @@ impl Run {
             );
         }
         // The kernel would oversleep anything shorter.
-        Ok(Duration::from_millis(due(self.offered).saturating_sub(elapsed) / 1_000_000)
-            .saturating_sub(Duration::from_millis(1))
-            .min(IDLE_TURN))
+        Ok(
+            Duration::from_millis(due(self.offered).saturating_sub(elapsed) / 1_000_000)
+                .saturating_sub(Duration::from_millis(1))
+                .min(IDLE_TURN),
+        )
     }
 
     fn into_work(self, rig: &Rig) -> Work {

@@ -96,7 +96,7 @@ fn draw_panel(area: &Area, sheet: &Sheet, column: &Column) -> anyhow::Result<()>
         .draw()?;
     // The first method is drawn last, so that nothing hides it.
     for (index, line) in lines.into_iter().enumerate().rev() {
- let colour = COLOURS[index % COLOURS.len()];
+        let colour = COLOURS[index % COLOURS.len()];
         chart.draw_series(LineSeries::new(line.clone(), colour.stroke_width(2)))?;
         chart.draw_series(
             line.into_iter()

@@ -15,7 +15,7 @@ pub use script::{Action, Cue, Target};
 use self::report::Report;
 use self::traffic::Traffic;
 use self::watch::Watch;
-use super::{MOST_STEADY_LOSS, Breach, Control, Fault, Layout, World};
+use super::{Breach, Control, Fault, Layout, World};
 use crate::lab::mobility::Mobility;
 use crate::lab::topology::Topology;
 
@@ -189,8 +189,7 @@ impl Run<'_> {
             self.watch.note(&self.world, "traffic starts");
             (self.traffic_since, self.world.airtime) = (Some(self.world.now()), Default::default());
             let is_still = self.scenario.movement.is_none();
-            let is_steady = self.world.layout.impairment.loss <= MOST_STEADY_LOSS;
- self.watch.calm_since = (is_still && is_steady).then_some(self.world.now());
+            self.watch.calm_since = is_still.then_some(self.world.now());
             let (loads, random) = (&self.scenario.loads, self.random.fork());
             self.traffic = Some(Traffic::start(&mut self.world, loads, random));
         }
@@ -255,8 +254,6 @@ impl Run<'_> {
     /// Lets the fleet settle as the script left it, and then with everything mended.
     fn check_at_rest(&mut self) -> Result<(), Breach> {
         self.watch.note(&self.world, "the scenario ends");
-        let loss = &mut self.world.layout.impairment.loss;
-        *loss = loss.min(MOST_STEADY_LOSS);
         if !self.scenario.script.is_empty() {
             self.settle(|_| None)?;
             self.watch.note(&self.world, "mend every cut and node");
