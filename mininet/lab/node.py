@@ -1,14 +1,12 @@
 """A node on the control network, and the ways to break it."""
 
 import signal
-import subprocess
 from enum import StrEnum
 from pathlib import Path
 
 from lab import control, namespaces, netns
 from lab.controller import Controller
 from lab.daemon import Daemon
-from lab.system import PATIENCE, LabError
 
 TOKEN_FILE = namespaces.SCRATCH / "api.token"
 
@@ -75,10 +73,7 @@ class Node(Daemon):
 
     def restore(self) -> None:
         if self.fault in (Fault.STOP, Fault.KILL):
-            try:
-                self.process.wait(PATIENCE)
-            except subprocess.TimeoutExpired as error:
-                raise LabError(f"node {self.id} did not exit") from error
+            self.await_exit()
             self.start()
         elif self.fault is Fault.FREEZE:
             self.process.send_signal(signal.SIGCONT)

@@ -3,7 +3,6 @@
 import json
 import re
 import signal
-import subprocess
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from lab import fleet_file, namespaces
 from lab.control import HTTP_PORT, OPENFLOW_PORT, PEER_PORT
 from lab.daemon import Daemon, Status
 from lab.station.lan import INTERFACE, VIP, Host
-from lab.system import PATIENCE, LabError, require, run, wait_for
+from lab.system import require, run, wait_for
 
 FLEET_FILE = namespaces.SCRATCH / "station.toml"
 VRID = 51
@@ -91,12 +90,6 @@ class Machine(Member):
             self.host.cut()
         else:
             self.ask("switchover")
-
-    def await_exit(self) -> None:
-        try:
-            self.process.wait(PATIENCE)
-        except subprocess.TimeoutExpired as error:
-            raise LabError(f"{self} did not exit") from error
 
     def restore(self) -> None:
         if self.fault in (Fault.KILL, Fault.STOP):
