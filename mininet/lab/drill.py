@@ -53,8 +53,7 @@ class Drill:
         return result
 
     def _add_foreign_flows(self) -> None:
-        for switch in self._fleet.switches:
-            ovs.ofctl("add-flow", switch, f"cookie=0xf0,{FOREIGN_MATCH},actions=drop")
+        add_foreign_flows(self._fleet.switches)
 
     def _prepare(self) -> list[ovs.FlowSnapshot]:
         """Makes each round start alike, and returns the flows that must outlive it."""
@@ -63,16 +62,9 @@ class Drill:
         return self._teach()
 
     def _teach(self) -> list[ovs.FlowSnapshot]:
-        wait_for("every node to know the hosts", self._announce_hosts)
+        self._traffic.announce_to(self._fleet.healthy)
         running = wait_for("the running flow to be installed", self._install_running_flow)
         return running + [ovs.FlowSnapshot(name, FOREIGN_MATCH) for name in self._fleet.switches]
-
-    def _announce_hosts(self) -> None:
-        self._pair.announce(self.INTERVAL)
-        expected = 2 * self._pair.addresses_per_host
-        for node in self._fleet.healthy:
-            hosts = node.status()["hosts"]
-            require(hosts >= expected, f"node {node.id} knows {hosts} of {expected}")
 
     def _install_running_flow(self) -> list[ovs.FlowSnapshot]:
         self._pair.send_on_running_flow()
@@ -152,6 +144,11 @@ class Drill:
     def _host_on(self, switch: str) -> Host:
         net = self._fleet.net
         return next(host for host in net.hosts if net.linksBetween(host, net[switch]))
+
+
+def add_foreign_flows(switches: list[str]) -> None:
+    for switch in switches:
+        ovs.ofctl("add-flow", switch, f"cookie=0xf0,{FOREIGN_MATCH},actions=drop")
 
 
 def longest_shortest_path(links: list[tuple[str, str]]) -> list[str]:

@@ -52,8 +52,7 @@ class Fleet:
         switch = partial(OVSSwitch, datapath=ovs.datapath(), batch=True)
         self.net = Mininet(topology, switch=switch, controller=None, autoSetMacs=True)
         self.net.start()
-        server = ovs.Server()
-        server.tune_for_measuring()
+        ovs.Server().tune_for_measuring()
 
         control.start()
         self.nodes = [Node(n + 1, binary, FILE, logs, relay) for n in range(len(self.switches))]
@@ -73,8 +72,22 @@ class Fleet:
                 node.controller.start()
         for node in self.nodes:
             wait_for(f"node {node.id} to start", node.status)
-        for node, name in zip(self.nodes, self.switches, strict=True):
-            server.set_controllers(name, self.targets(node), node.switch_dscp)
+        for node in self.nodes:
+            self.attach_switch(node)
+
+    def switch_of(self, node: Node) -> str:
+        return self.switches[self.nodes.index(node)]
+
+    def attach_switch(self, own: Node) -> None:
+        ovs.Server().set_controllers(self.switch_of(own), self.targets(own), own.switch_dscp)
+
+    def detach_switch(self, own: Node) -> None:
+        # With no controller at all, the switch would clear its flows.
+        ovs.Server().set_controllers(self.switch_of(own), ["tcp:127.0.0.1:1"])
+
+    def port(self, switch: str, towards: str) -> int:
+        ((interface, _),) = self.net[switch].connectionsTo(self.net[towards])
+        return int(self.net[switch].ports[interface])
 
     def write_file(self) -> None:
         fleet_file.write(FILE, self.tables)
@@ -109,13 +122,15 @@ class Fleet:
     def generations(self) -> dict[str, int]:
         return {switch: ovs.generation(switch) for switch in self.switches}
 
-    def domains(self, candidates: list[Node]) -> dict[Node, list[str]]:
+    def domains(
+        self, candidates: list[Node], switches: list[str] | None = None
+    ) -> dict[Node, list[str]]:
         statuses = {node: node.status() for node in candidates}
-        return mastery.domains(statuses, {name: self._dpid(name) for name in self.switches})
+        return mastery.domains(statuses, {it: self._dpid(it) for it in switches or self.switches})
 
-    def owner(self, candidates: list[Node]) -> Node:
-        """The candidate that is master of every switch."""
-        owners = list(self.domains(candidates))
+    def owner(self, candidates: list[Node], switches: list[str] | None = None) -> Node:
+        """The candidate that is master of those switches, or of every one."""
+        owners = list(self.domains(candidates, switches))
         require(len(owners) == 1, f"nodes {sorted(n.id for n in owners)} share the switches")
         return owners.pop()
 

@@ -11,9 +11,10 @@ from lab.system import LabError
 LOG_LINES_SHOWN = 15
 
 
-def add_common_options(parser: argparse.ArgumentParser) -> None:
+def add_common_options(parser: argparse.ArgumentParser, has_targets: bool = True) -> None:
     add = parser.add_argument
-    add("--targets", action="store_true", help="also fail if a time is over its target")
+    if has_targets:
+        add("--targets", action="store_true", help="also fail if a time is over its target")
     add("--json", action="store_true", help="print JSON in place of the table")
     add("--logs", type=Path, metavar="DIR", help="keep the nodes' logs there")
     add("--binary", type=Path, metavar="PATH", help="default: the release build, made if missing")
@@ -45,6 +46,11 @@ def again_in_sandbox(
     command = [sys.executable, "-B", str(Path(sys.argv[0]).resolve()), *sys.argv[1:]]
     command += [f"--{option}={path}" for option, path in keep.items()]
     return namespaces.run(command, seconds, [*keep.values(), *folders])
+
+
+def say(options: argparse.Namespace, text: str) -> None:
+    if not options.json:
+        print(text, flush=True)
 
 
 def print_log_ends(logs: Path) -> None:

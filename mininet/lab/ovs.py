@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from lab import netns
-from lab.system import PATIENCE, SO_RCVBUFFORCE, LabError, run
+from lab.system import PATIENCE, SO_RCVBUFFORCE, LabError, run, wait_for
 
 HEADER = struct.Struct("!BBHI")
 ROLE = struct.Struct("!I4xQ")
@@ -53,6 +53,12 @@ class Server:
 
     def kill_switches(self) -> None:
         os.kill(self._switches_pid(), signal.SIGKILL)
+
+    def restart_switches(self) -> None:
+        process = Path(f"/proc/{self._switches_pid()}")
+        self.kill_switches()
+        wait_for("ovs-vswitchd to end", lambda: not process.exists())
+        self.start_switches()
 
     def vsctl(self, *arguments: str) -> str:
         return run("ovs-vsctl", f"--db={self._socket}", *arguments)

@@ -12,7 +12,7 @@ from lab.system import run
 
 @contextlib.contextmanager
 def partition(fleet: Fleet, lone: Node) -> Iterator[None]:
-    switch = fleet.switches[fleet.nodes.index(lone)]
+    switch = fleet.switch_of(lone)
     run("nft", "-f", "-", stdin=_control_rules(lone) + _link_rules(fleet, switch))
     try:
         yield

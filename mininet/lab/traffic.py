@@ -9,19 +9,21 @@ import signal
 import struct
 import time
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, pairwise
 from multiprocessing.connection import Connection
 
 from mininet.node import Host
 
+from lab.daemon import Daemon
 from lab.system import NotYet, wait_for
 from lab.tap import BROADCAST, Tap
 
 # Seconds until a new flow's addresses come round again, well past a flow's idle timeout of 60 s.
 ADDRESS_CYCLE = 90
 NEW_FLOWS_MATCH = "dl_src=02:a0:00:00:00:00/ff:ff:00:00:00:00"
+ANNOUNCEMENT_PAUSE = 0.001
 
 PAYLOAD = struct.Struct("!B?Q")
 # Linux drops a frame with no payload once a switch has tagged it.
@@ -92,6 +94,8 @@ class Pair:
         self._sender.send(self._sources[source], self._destinations[destination], payload)
 
     def collect(self, first: int) -> None:
+        # The kernel would keep all that the sending host hears.
+        self._sender.receive()
         for arrival in self._receiver.receive():
             if len(arrival.payload) == PAYLOAD.size:
                 number, is_new, sequence = PAYLOAD.unpack(arrival.payload)
@@ -106,6 +110,18 @@ class Traffic:
         self._next = multiprocessing.RawValue(ctypes.c_uint64, 0)
         self._stop = multiprocessing.RawValue(ctypes.c_bool, False)
         self._first = 0
+
+    def announce_to(self, nodes: Sequence[Daemon]) -> None:
+        expected = sum(2 * pair.addresses_per_host for pair in self.pairs)
+
+        def announce_if_unknown() -> None:
+            known = {node: node.status()["hosts"] for node in nodes}
+            if min(known.values()) < expected:
+                for pair in self.pairs:
+                    pair.announce(ANNOUNCEMENT_PAUSE)
+                raise NotYet(f"of {expected} they know {known}")
+
+        wait_for("every node to know the hosts", announce_if_unknown)
 
     @contextlib.contextmanager
     def flowing(self) -> Iterator[None]:

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import random
 import shutil
 import signal
 import sys
@@ -12,7 +11,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from lab import binary, launch, namespaces
+from lab import binary, chance, launch, namespaces
+from lab.launch import say
 from lab.station import baseline, databases, drill, keepalived, report
 from lab.station.machine import Fault
 from lab.station.pair import Pair
@@ -108,11 +108,6 @@ def exercise(options: argparse.Namespace) -> int:
     return 1 if findings["error"] or (options.targets and not is_on_target) else 0
 
 
-def say(options: argparse.Namespace, text: str) -> None:
-    if not options.json:
-        print(text, flush=True)
-
-
 def run_drill(pair: Pair, options: argparse.Namespace, logs: Path, findings: Findings) -> bool:
     """Whether every round was on target."""
     rounds: list[report.Round] = []
@@ -130,7 +125,7 @@ def run_drill(pair: Pair, options: argparse.Namespace, logs: Path, findings: Fin
 
 
 def run_soak(pair: Pair, options: argparse.Namespace, findings: Findings) -> None:
-    findings["seed"] = random.randrange(10**6) if options.seed is None else options.seed
+    findings["seed"] = chance.seed(options.seed)
     say(options, f"Seed {findings['seed']}.\n\nfailovers  trial                       seconds")
     pair.start()
     soak = Soak(pair, findings["seed"])

@@ -6,7 +6,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import takewhile
 
+from lab import chance
 from lab.station import audit, databases
 from lab.station.machine import LEADING, Fault, Machine
 from lab.station.pair import Pair
@@ -58,12 +60,8 @@ class Soak:
         return [text for writer in self._writers.values() for text in writer.acknowledged]
 
     def kinds(self, failovers: int) -> Iterator[str]:
-        """Each comes once, in a random order, before any comes again."""
-        while True:
-            for kind in self._order.sample(list(self._kinds), len(self._kinds)):
-                if self.failovers >= failovers:
-                    return
-                yield kind
+        order = chance.in_turn(list(self._kinds), self._order)
+        return takewhile(lambda _: self.failovers < failovers, order)
 
     def run(self, kind: str) -> None:
         active, standby = self.pair.settle()

@@ -1,0 +1,1 @@
+"""A long run of random faults on a wired fleet."""
