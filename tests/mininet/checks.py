@@ -1,12 +1,15 @@
 """What the hosts of a network can see of it."""
 
+import contextlib
 import re
 import subprocess
 from collections import Counter
 from itertools import permutations
 
 from lab import namespaces, ovs
-from lab.system import wait_for
+from lab.system import run, wait_for
+
+INTERVAL = 0.005
 
 
 class Ping:
@@ -27,6 +30,43 @@ class Ping:
     def assert_no_duplicate(self):
         replies = self.replies()
         assert len(replies) == len(set(replies)), replies
+
+
+@contextlib.contextmanager
+def lossless_traffic(fleet, sender, receiver):
+    """Yields the traffic. Its running flow may lose nothing, and no packet may come twice."""
+    from lab.traffic import Traffic
+
+    traffic = Traffic([(fleet.net[sender], fleet.net[receiver])], INTERVAL)
+    (pair,) = traffic.pairs
+    traffic.announce_to(fleet.nodes)
+    with traffic.flowing():
+        traffic.await_delivery()
+        flows = [ovs.FlowSnapshot(switch, pair.running_match) for switch in fleet.switches]
+        yield traffic
+    traffic.await_last_packets()
+
+    lost = sorted(pair.sent_at.keys() - pair.running.arrivals.keys())
+    assert not lost, f"the running flow lost {len(lost)} packets: {lost}"
+    assert not pair.running.duplicates + pair.new.duplicates, "packets came twice"
+    cleared = [flow for snapshot in flows for flow in snapshot.cleared()]
+    assert not cleared, cleared
+
+
+def await_new_flows(traffic, seconds):
+    """Waits for as many as start in that time."""
+    (pair,) = traffic.pairs
+    traffic.collect()
+    enough = len(pair.new.arrivals) + seconds / INTERVAL
+    wait_for("more new flows", lambda: traffic.collect() or len(pair.new.arrivals) > enough)
+
+
+def limit_table(switch, table, flows):
+    command = f"""
+        -- --id=@table create Flow_Table flow_limit={flows} overflow_policy=refuse
+        -- set Bridge {switch} flow_tables:{table}=@table
+    """
+    run("ovs-vsctl", *command.split())
 
 
 def unanswered_pings(hosts, patience=5):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from checks import Ping
+from checks import Ping, await_new_flows, limit_table, lossless_traffic
 from lab import ovs
 from lab.node import Fault
 from lab.system import run, wait_for
@@ -107,3 +107,55 @@ def test_restarting_every_node_clears_no_flow(start_fleet, attach):
     assert [flow for snapshot in flows for flow in snapshot.cleared()] == []
     replies = ping.replies()[replies_before:]
     assert sorted(replies) == list(range(min(replies), max(replies) + 1))
+
+
+def test_nodes_restart_one_by_one_and_a_running_flow_loses_nothing(start_fleet):
+    fleet = start_fleet()
+    first_master = fleet.settle()
+    with lossless_traffic(fleet, "h2", "h4") as traffic:
+        # The master goes first, so that its heir is stopped as a master too.
+        for node in sorted(fleet.nodes, key=lambda node: node is not first_master):
+            node.suffer(Fault.STOP)
+            node.await_exit()
+            assert node.process.returncode == 0
+            traffic.await_delivery()
+            node.restore()
+            fleet.settle()
+            traffic.await_delivery()
+        # The last master's audit comes 2 s after its takeover.
+        await_new_flows(traffic, seconds=3)
+
+
+def test_a_full_table_still_delivers_and_takes_flows_once_there_is_room(start_fleet):
+    from lab.tap import BROADCAST, Tap
+    from topologies import line
+
+    fleet = start_fleet(topology=line(3))
+    master, h3 = fleet.settle(), fleet.net["h3"]
+    sender, receiver = Tap(fleet.net["h1"]), Tap(h3)
+    wait_for("h3 to be known", lambda: receiver.send(h3.MAC(), BROADCAST) or bool(sender.receive()))
+    sent, heard = [], []
+
+    def deliver(source):
+        """Sends one frame, and returns the switches that then have a flow for it."""
+        sent.append(b"frame %d" % len(sent))
+        sender.send(source, h3.MAC(), sent[-1])
+        wait_for(
+            f"{sent[-1]} from {source}, and no other",
+            lambda: heard.extend(it.payload for it in receiver.receive()) or heard == sent,
+            pause=0.005,
+        )
+        return {it for it in fleet.switches if ovs.FlowSnapshot(it, f"dl_src={source}").ages}
+
+    # The first switch of the path, the one on the way, the last, and all.
+    for number, full in enumerate([["s1"], ["s2"], ["s3"], fleet.switches]):
+        source, errors = f"02:00:00:00:cc:0{number}", master.status()["counters"]["switch_errors"]
+        for switch in full:
+            limit_table(switch, 200, len(ovs.FlowSnapshot(switch, "table=200").ages))
+        for _ in range(5):
+            assert deliver(source).isdisjoint(full)
+        assert master.status()["counters"]["switch_errors"] > errors
+
+        for switch in full:
+            run("ovs-vsctl", "clear", "Bridge", switch, "flow_tables")
+        wait_for("the whole path", lambda source=source: deliver(source) == set(fleet.switches))

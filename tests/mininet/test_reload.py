@@ -5,42 +5,25 @@ import signal
 
 import pytest
 
+from checks import await_new_flows, lossless_traffic
 from lab import fleet_file, ovs
 from lab.node import Fault, Node
 from lab.system import PATIENCE, LabError, require, wait_for
 
 pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag")]
 
-INTERVAL = 0.005
-
 
 @contextlib.contextmanager
 def undisturbed(fleet):
     """Whatever happens within may lose no packet, clear no flow and move no master."""
-    from lab.traffic import Traffic
-
     master, generations = fleet.settle(), fleet.generations()
-    traffic = Traffic([(fleet.net["h2"], fleet.net["h4"])], INTERVAL)
-    (pair,) = traffic.pairs
-
-    def knows_the_hosts():
-        pair.announce(0.001)
-        return master.status()["hosts"] >= 2 * pair.addresses_per_host
-
-    wait_for("the master to know the hosts", knows_the_hosts)
-    with traffic.flowing():
-        traffic.await_delivery()
-        flows = [ovs.FlowSnapshot(switch, pair.running_match) for switch in fleet.switches]
+    with lossless_traffic(fleet, "h2", "h4") as traffic:
         yield master
         # An election that a reload set off could come as late as the peers' next hellos.
-        traffic.collect()
-        enough = len(pair.new.arrivals) + 1.5 / INTERVAL
-        wait_for("more traffic", lambda: traffic.collect() or len(pair.new.arrivals) > enough)
-    traffic.await_last_packets()
+        await_new_flows(traffic, seconds=1.5)
 
-    for stream in (pair.running, pair.new):
-        assert (sorted(pair.sent_at.keys() - stream.arrivals.keys()), stream.duplicates) == ([], 0)
-    assert [flow for snapshot in flows for flow in snapshot.cleared()] == []
+    (pair,) = traffic.pairs
+    assert sorted(pair.sent_at.keys() - pair.new.arrivals.keys()) == []
     assert (fleet.settle(), fleet.generations()) == (master, generations)
 
 

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from checks import Ping
+from checks import Ping, limit_table
 from frames import TCP, Frame, Probe, wire
 from lab import ovs
 from lab.node import Fault
-from lab.system import LabError, require, run, wait_for
+from lab.system import LabError, require, wait_for
 
 pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag")]
 
@@ -167,8 +167,7 @@ def test_a_static_flow_overrides_the_path(start):
     probe = Probe(h1, h2)
     probe.await_only([TELNET], [])
     at_h4 = wire(h4)
-    ((towards_h4, _),) = fleet.net["s1"].connectionsTo(h4)
-    port = fleet.net["s1"].ports[towards_h4]
+    port = fleet.port("s1", "h4")
 
     add(follower(fleet), **NO_TELNET | {"action": "output", "switch": 1, "output": port})
 
@@ -202,15 +201,42 @@ def test_a_switch_that_was_away_catches_up(start):
     add(node, **NO_TELNET)
     probe.await_only([ssh], [TELNET])
 
-    # With no controller at all, the switch would clear its flows.
-    ovs.Server().set_controllers("s1", ["tcp:127.0.0.1:1"])
+    fleet.detach_switch(fleet.nodes[0])
     wait_for("s1 to leave", lambda: all(len(n.status()["switches"]) == 2 for n in fleet.nodes))
     node.cli("rule", "remove", "no-telnet")
     add(node, **NO_TELNET | {"name": "no-ssh", "dst_port": 22})
     probe.assert_only([ssh], [TELNET])
 
-    ovs.Server().set_controllers("s1", fleet.targets(fleet.nodes[0]))
+    fleet.attach_switch(fleet.nodes[0])
     probe.await_only([TELNET], [ssh])
+
+
+def test_switches_that_restart_empty_get_their_flows_and_rules_back(start):
+    fleet = start()
+    h1, h2, _, _ = fleet.net.hosts
+    probe, ping = Probe(h1, h2), Ping(h1, h2)
+    add(follower(fleet), **NO_TELNET)
+    probe.await_only([], [TELNET])
+    ping.await_replies()
+    ovs.ofctl("add-flow", "s1", "cookie=0xf0,priority=7,udp,tp_dst=9,actions=drop")
+
+    def flows():
+        matches = [RULE_TABLE, "table=0,cookie=0x676c616700000000/0xffffffff00000000"]
+        matches.append(f"dl_src={h1.MAC()},dl_dst={h2.MAC()}")
+        return [sorted(ovs.FlowSnapshot(s, it).ages) for s in ("s1", "s2") for it in matches]
+
+    before = flows()
+    assert all(before)
+
+    ovs.Server().restart_switches()
+
+    assert not ovs.FlowSnapshot("s1", "cookie=0xf0/-1").ages
+    # From the first frame that gets through, so a switch never forwards without its rules.
+    probe.assert_only([], [TELNET])
+    ping.await_replies()
+    wait_for("the flows to be back", lambda: require(flows() == before, f"{flows()} != {before}"))
+    await_states(follower(fleet), {"no-telnet": "installed"})
+    ping.assert_no_duplicate()
 
 
 def test_a_rule_that_a_switch_rejects_is_shown_as_rejected(start):
@@ -218,12 +244,7 @@ def test_a_rule_that_a_switch_rejects_is_shown_as_rejected(start):
     node = follower(fleet)
     add(node, "fits", "drop", vlan=10)
     await_states(node, {"fits": "installed"})
-    limit = len(ovs.FlowSnapshot("s2", RULE_TABLE).ages)
-    command = f"""
-        -- --id=@table create Flow_Table flow_limit={limit} overflow_policy=refuse
-        -- set Bridge s2 flow_tables:199=@table
-    """
-    run("ovs-vsctl", *command.split())
+    limit_table("s2", 199, len(ovs.FlowSnapshot("s2", RULE_TABLE).ages))
 
     with pytest.raises(LabError, match="rejected"):
         add(node, "one-more", "drop", vlan=11)
