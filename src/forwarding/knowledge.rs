@@ -266,6 +266,10 @@ impl Forwarding {
                 if switch.as_ref().is_some_and(|it| it.holder != cx.node()) {
                     self.timers.cancel(Timer::Forget(dpid));
                 }
+                // Its links may have been heard of first, and become usable only now.
+                if switch.is_some() && !self.topology.switches().contains_key(&dpid) {
+                    self.schedule_shortcuts(cx);
+                }
                 self.topology.set_switch(dpid, switch);
             }
             Fact::Sighting(sighting, seen) => self.apply_sighting(cx, sighting, seen),

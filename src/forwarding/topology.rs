@@ -190,7 +190,8 @@ impl Topology {
             let (seen, port) = (self.seen(it)?, self.port(it.at)?);
             (!seen.dormant && port.radio == (seen.label != Label::NONE)).then_some(port.radio)
         };
-        kind(sighting).is_some_and(|it| kind(sighting.reversed()) == Some(it))
+        sighting.at != sighting.from
+            && kind(sighting).is_some_and(|it| kind(sighting.reversed()) == Some(it))
     }
 
     /// The hops of the cheapest path.
