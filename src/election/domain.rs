@@ -25,26 +25,28 @@ pub struct Measures {
 }
 
 impl Measures {
+    const UNREACHED: Self = Self {
+        t_max: f64::INFINITY,
+        o_avg: f64::INFINITY,
+    };
+
     /// Paths may cross other domains. Both measures are 0 if there is no follower, and infinite if
     /// one cannot reach its master.
     pub fn of(graph: &Graph, domains: &[Domain]) -> Self {
         let mut followers = 0_u32;
         let (mut longest_delay, mut total_delay, mut total_overhead) = (0.0_f64, 0.0, 0.0);
         for Domain { master, members } in domains {
-            let (delays, hops) = (graph.delays_from(*master), graph.hops_from(*master));
-            for id in members.iter().filter(|&id| id != master) {
-                let (Some(node), Some(&delay), Some(&hops)) =
-                    (graph.node(*id), delays.get(id), hops.get(id))
-                else {
-                    return Self {
-                        t_max: f64::INFINITY,
-                        o_avg: f64::INFINITY,
-                    };
+            let Some(distances) = graph.distances(*master, members) else {
+                return Self::UNREACHED;
+            };
+            for (id, (delay, hops)) in members.iter().zip(distances).filter(|it| it.0 != master) {
+                let Some(node) = graph.node(*id) else {
+                    return Self::UNREACHED;
                 };
                 followers += 1;
                 longest_delay = longest_delay.max(delay);
                 total_delay += delay;
-                total_overhead += node.load * f64::from(hops);
+                total_overhead += node.load * hops;
             }
         }
         let followers = f64::from(followers.max(1));

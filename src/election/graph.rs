@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use petgraph::algo::dijkstra;
+use petgraph::algo::dijkstra::with_dynamic_goal;
 use petgraph::graphmap::UnGraphMap;
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +59,12 @@ impl Graph {
     pub fn add_node(&mut self, node: Node) {
         self.links.add_node(node.id);
         self.nodes.insert(node.id, node);
+    }
+
+    /// Removes a node and its links.
+    pub fn remove_node(&mut self, id: NodeId) {
+        self.links.remove_node(id);
+        self.nodes.remove(&id);
     }
 
     /// Adds a link with a delay in milliseconds. Of parallel links the fastest counts.
@@ -142,6 +149,23 @@ impl Graph {
         }
         dijkstra(&self.links, origin, None, |(_, _, &delay)| delay)
             .into_iter()
+            .collect()
+    }
+
+    /// The shortest delay and the fewest hops to each of `ids`, in their order, unless one is out of
+    /// reach. The search goes no further than it must.
+    pub fn distances(&self, origin: NodeId, ids: &BTreeSet<NodeId>) -> Option<Vec<(f64, f64)>> {
+        let search = |cost: fn(f64) -> f64| {
+            let mut left = ids.len();
+            let is_last = |id: &NodeId| {
+                left -= usize::from(ids.contains(id));
+                left == 0
+            };
+            with_dynamic_goal(&self.links, origin, is_last, |(_, _, &delay)| cost(delay)).scores
+        };
+        let (delays, hops) = (search(|delay| delay), search(|_| 1.0));
+        ids.iter()
+            .map(|id| Some((*delays.get(id)?, *hops.get(id)?)))
             .collect()
     }
 

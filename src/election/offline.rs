@@ -1,5 +1,7 @@
 //! Whole elections on a known graph, by the same steps that live nodes take.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{Backtrack, Domain, Graph, NodeId, Outcome, Step, Token, Weights};
 
 /// One finished walk.
@@ -38,22 +40,32 @@ pub fn walk(
 ///
 /// The first walk starts at `initiator`, if that is in the graph, and every other at the head of
 /// the start order. Domains are in the order of their election.
-pub fn dcne(graph: &Graph, mut initiator: Option<NodeId>, gate_divisor: f64) -> Vec<Domain> {
+pub fn dcne(graph: &Graph, initiator: Option<NodeId>, gate_divisor: f64) -> Vec<Domain> {
     let mut domains = Vec::new();
     let mut lost = graph.clone();
+    let mut weights = Weights::of(graph);
+    let mut changed: BTreeSet<_> = graph.nodes().map(|node| node.id).collect();
+    let (mut order, mut places) = (BTreeSet::new(), BTreeMap::new());
+    let mut initiator = initiator.filter(|&id| graph.contains(id));
     loop {
-        // Only lost nodes count as neighbours, so each round has weights of its own.
-        let weights = Weights::of(&lost);
-        let mut starters = initiator
-            .take()
-            .into_iter()
-            .chain(weights.start_order(gate_divisor));
+        for id in changed {
+            if let Some(place) = places.remove(&id) {
+                order.remove(&place);
+            }
+            if let Some(place) = weights.get(id).map(|it| it.precedence(gate_divisor)) {
+                places.insert(id, place);
+                order.insert(place);
+            }
+        }
+        let starter = initiator.take().or(order.last().map(|(_, rank)| rank.id));
         let Some(Walk { outcome, .. }) =
-            starters.find_map(|starter| walk(&lost, &weights, starter, Backtrack::Parent))
+            starter.and_then(|starter| walk(&lost, &weights, starter, Backtrack::Parent))
         else {
             return domains;
         };
-        lost = lost.induced(|id| !outcome.members.contains(&id));
+        // Only lost nodes count as neighbours, so those near the new domain get new weights.
+        changed = weights.remove(&mut lost, &outcome.members);
+        changed.extend(&outcome.members);
         domains.push(outcome.into_domain());
     }
 }

@@ -1,7 +1,7 @@
 //! Node weights by the entropy method, the gate, and the order that they put nodes in.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Candidate, Graph, Node, NodeId, quantise};
 
@@ -72,6 +72,15 @@ impl Weight {
     pub fn passes_gate(&self, divisor: f64) -> bool {
         quantise(self.local_load) > quantise(self.node.capacity / divisor)
     }
+
+    /// The greater starts a walk sooner.
+    pub fn precedence(&self, gate_divisor: f64) -> (bool, Rank) {
+        (self.passes_gate(gate_divisor), self.rank())
+    }
+
+    fn parameters(&self) -> [f64; 3] {
+        [self.degree as f64, self.local_load, self.node.capacity]
+    }
 }
 
 /// The weight of every node of a graph, which should hold only the nodes that take part.
@@ -80,36 +89,53 @@ pub struct Weights(BTreeMap<NodeId, Weight>);
 
 impl Weights {
     pub fn of(graph: &Graph) -> Self {
-        let parameters: BTreeMap<NodeId, [f64; 3]> = graph
-            .nodes()
-            .map(|node| {
-                let around = neighbourhood(graph, node.id);
-                let degree = (around.len() - 1) as f64;
-                (node.id, [degree, graph.load_of(around), node.capacity])
-            })
-            .collect();
+        let mut weights = Self(BTreeMap::new());
+        let all = graph.nodes().map(|node| node.id).collect();
+        weights.renew(graph, &all, &all);
+        weights
+    }
 
-        let weigh = |node: &Node| {
-            let around: Vec<_> = neighbourhood(graph, node.id)
-                .iter()
-                .map(|id| parameters[id])
-                .collect();
-            let shares = entropy_shares(&around);
-            let own @ [_, local_load, _] = parameters[&node.id];
-            let value = shares
-                .iter()
-                .zip(own)
-                .map(|(share, parameter)| share * parameter)
-                .sum();
-            Weight {
+    /// Takes `gone` out of the graph and its weights, and returns the nodes whose weights changed.
+    pub fn remove(&mut self, graph: &mut Graph, gone: &BTreeSet<NodeId>) -> BTreeSet<NodeId> {
+        let around = |graph: &Graph, ids: &BTreeSet<NodeId>| -> BTreeSet<_> {
+            ids.iter()
+                .flat_map(|&id| neighbourhood(graph, id))
+                .collect()
+        };
+        let bereft = &around(graph, gone) - gone;
+        for id in gone {
+            graph.remove_node(*id);
+            self.0.remove(id);
+        }
+        let changed = around(graph, &bereft);
+        self.renew(graph, &bereft, &changed);
+        changed
+    }
+
+    /// Works out the parameters of `relinked`, and then the weights of `affected`, which holds
+    /// those and their neighbours.
+    fn renew(&mut self, graph: &Graph, relinked: &BTreeSet<NodeId>, affected: &BTreeSet<NodeId>) {
+        for node in relinked.iter().filter_map(|&id| graph.node(id)) {
+            let around = neighbourhood(graph, node.id);
+            let weight = Weight {
                 node: *node,
                 degree: around.len() - 1,
-                local_load,
-                shares,
-                value,
-            }
-        };
-        Self(graph.nodes().map(|node| (node.id, weigh(node))).collect())
+                local_load: graph.load_of(around),
+                shares: [0.0; 3],
+                value: 0.0,
+            };
+            self.0.insert(node.id, weight);
+        }
+        for &id in affected {
+            let around: Vec<_> = neighbourhood(graph, id)
+                .iter()
+                .map(|id| self.0[id].parameters())
+                .collect();
+            let weight = self.0.get_mut(&id).expect("every node has parameters");
+            weight.shares = entropy_shares(&around);
+            let terms = weight.shares.iter().zip(weight.parameters());
+            weight.value = terms.map(|(share, parameter)| share * parameter).sum();
+        }
     }
 
     pub fn get(&self, id: NodeId) -> Option<&Weight> {
@@ -128,7 +154,7 @@ impl Weights {
     /// by rank. As published only the former may start, which leaves an idle network masterless.
     pub fn start_order(&self, gate_divisor: f64) -> Vec<NodeId> {
         let mut order: Vec<_> = self.iter().collect();
-        order.sort_by_key(|weight| Reverse((weight.passes_gate(gate_divisor), weight.rank())));
+        order.sort_by_key(|weight| Reverse(weight.precedence(gate_divisor)));
         order.into_iter().map(|weight| weight.node.id).collect()
     }
 }

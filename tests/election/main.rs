@@ -348,6 +348,30 @@ proptest! {
     }
 
     #[test]
+    fn each_walk_starts_from_weights_as_if_worked_out_afresh(graph in graphs(20.0)) {
+        let mut lost = graph.clone();
+        for domain in dcne(&graph, None, GATE_DIVISOR) {
+            let mut weights = Weights::of(&lost);
+            let starter = weights.start_order(GATE_DIVISOR)[0];
+            let Walk { outcome, .. } = walk(&lost, &weights, starter, Backtrack::Parent).unwrap();
+            prop_assert_eq!(&outcome.into_domain(), &domain);
+            weights.remove(&mut lost, &domain.members);
+            prop_assert_eq!(weights, Weights::of(&lost));
+        }
+        prop_assert!(lost.is_empty());
+    }
+
+    #[test]
+    fn a_search_that_stops_early_finds_the_shortest_ways(
+        graph in graphs(1.0),
+        ids in prop::collection::btree_set((1..20_u16).prop_map(NodeId), 1..4),
+    ) {
+        let (delays, hops) = (graph.delays_from(NodeId(1)), graph.hops_from(NodeId(1)));
+        let expected = ids.iter().map(|id| Some((*delays.get(id)?, f64::from(hops[id]))));
+        prop_assert_eq!(graph.distances(NodeId(1), &ids), expected.collect::<Option<_>>());
+    }
+
+    #[test]
     fn under_any_load_each_node_is_in_one_connected_domain_that_fits(
         graph in prop_oneof![graphs(8.0), graphs(35.0)],
     ) {
