@@ -1,5 +1,7 @@
 //! The fleet file: what it accepts, and how it refuses the rest.
 
+mod support;
+
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
@@ -10,8 +12,7 @@ use greylag::election::NodeId;
 use greylag::node::Lead;
 use greylag::wire::openflow::Dpid;
 use proptest::prelude::*;
-
-const KEY: &str = "sixteen bytes ok";
+use support::files::{KEY, assert_refused, from_powershell, load, load_with_key};
 
 const PAIR: &str = r#"[cluster]
 key_file = "cluster.key"
@@ -34,29 +35,10 @@ openflow = "127.0.0.1:6702"
 peer = "127.0.0.1:7702"
 "#;
 
-fn load_with_key(text: impl AsRef<[u8]>, key: &str) -> Result<Fleet, String> {
-    let directory = tempfile::tempdir().unwrap();
-    let path = directory.path().join("fleet.toml");
-    fs::write(&path, text).unwrap();
-    fs::write(directory.path().join("cluster.key"), key).unwrap();
-    fs::write(directory.path().join("api.token"), "0123456789abcdef\n").unwrap();
-    Fleet::load(&path).map_err(|error| error.to_string())
-}
-
-fn load(text: impl AsRef<[u8]>) -> Result<Fleet, String> {
-    load_with_key(text, KEY)
-}
-
 #[track_caller]
 fn edited(from: &str, to: &str) -> Result<Fleet, String> {
     assert!(PAIR.contains(from), "{from}");
     load(PAIR.replacen(from, to, 1))
-}
-
-#[track_caller]
-fn assert_refused(result: Result<Fleet, String>, expected: &str) {
-    let error = result.expect_err(expected);
-    assert!(error.contains(expected), "{error}\nlacks: {expected}");
 }
 
 /// A fleet whose nodes, numbered from 1, have these peer hosts and further lines.
@@ -289,6 +271,12 @@ fn mistakes_are_refused_by_name_and_line() {
             "line 2: election: expected \"optimal\" or \"dcne\"",
         ),
         ("cluster.key", "absent.key", "line 2: key_file: cannot read"),
+        ("id = 2", "id\u{a0}= 2", "the line has a no-break space"),
+        (
+            "[[node]]",
+            "\u{feff}[[node]]",
+            "the line has an invisible character",
+        ),
         (PAIR, "", "there is no [[node]]"),
         (
             PAIR,
@@ -301,7 +289,7 @@ fn mistakes_are_refused_by_name_and_line() {
     assert_refused(load(b"\n# caf\xe9"), "line 2: this is not UTF-8");
     assert_refused(
         load(PAIR.to_owned() + &"#".repeat(1 << 20)),
-        "larger than 1024 KiB",
+        "larger than 1 MiB",
     );
 }
 
@@ -333,14 +321,49 @@ fn machines_may_repeat_ports_and_local_addresses() {
 
 #[test]
 fn the_key_is_trimmed_long_enough_and_never_shown() {
-    let fleet = load_with_key(PAIR, &format!("\u{feff} {KEY}\r\n")).unwrap();
+    let fleet = load_with_key(PAIR, format!("\u{feff} {KEY}\r\n")).unwrap();
     assert_eq!(fleet.key.as_ref().unwrap().as_bytes(), KEY.as_bytes());
     assert_eq!(format!("{:?}", fleet.key), "Some(Secret(..))");
     assert_refused(
-        load_with_key(PAIR, &format!("{}\n\n", &KEY[1..])),
+        load_with_key(PAIR, format!("{}\n\n", &KEY[1..])),
         "shorter than 16 bytes",
     );
     assert!(!load(KEY).unwrap_err().contains("sixteen"));
+}
+
+#[test]
+fn a_key_of_text_is_the_same_however_it_was_saved_and_any_other_is_its_bytes() {
+    let key = |bytes: &[u8]| load_with_key(PAIR, bytes).unwrap().key.unwrap();
+    let wrapped = format!("{KEY}\n{KEY}");
+    for saved in [
+        from_powershell(&format!("{wrapped}\n")),
+        wrapped.replace('\n', "\r\n").into(),
+        format!("{wrapped}\u{a0}\n").into(),
+    ] {
+        assert_eq!(key(&saved).as_bytes(), wrapped.as_bytes());
+    }
+    let random = b"\xff\0\x80\r\n0123456789abcdef\xa0";
+    assert_eq!(key(random).as_bytes(), random);
+    assert_refused(load_with_key(PAIR, KEY.repeat(4097)), "larger than 64 KiB");
+}
+
+#[test]
+fn counts_and_nesting_have_limits() {
+    assert_refused(
+        machines(&[("127.0.0.1", ""); 4097]),
+        "a file has at most 4096 nodes",
+    );
+    let names: Vec<_> = (0..1025).map(|it| format!("wlan{it}")).collect();
+    assert_refused(
+        edited("id = 1", &format!("id = 1\nradios = {names:?}")),
+        "radios: a list has at most 1024 names",
+    );
+    for deep in [
+        format!("a = {}", "[".repeat(100_000)),
+        format!("{}a = 1", "a.".repeat(100_000)),
+    ] {
+        assert_refused(load(deep), "recursion");
+    }
 }
 
 #[test]

@@ -5,8 +5,9 @@ mod support;
 use std::time::Duration;
 
 use fastrand::Rng;
-use greylag::lab::mobility::{Area, MOST_TRACE_BYTES, Mobility, Point, Waypoint, WaypointError};
+use greylag::lab::mobility::{Area, Mobility, Point, Waypoint, WaypointError};
 use greylag::lab::topology::Topology;
+use support::files::assert_refused;
 use support::test_data;
 
 const START: &str = "$node_(0) set X_ 0\n$node_(0) set Y_ 0\n";
@@ -114,8 +115,7 @@ fn an_untidy_trace_moves_its_nodes_as_ns_2_would() {
         $ns_ at 5 {$node_(2) setdest -30 8 4}
         $ns_ at 30 "$node_(2) set X_ 500""#;
     for newline in ["\n", "\r\n", "\r"] {
-        let trace = Mobility::from_ns2(&format!("\u{feff}{}", text.replace('\n', newline)));
-        let trace = trace.unwrap();
+        let trace = Mobility::from_ns2(&text.replace('\n', newline)).unwrap();
         assert_eq!(
             [5, 6, 29, 30].map(|at| place(&trace, 0, at)),
             [(-30.0, 0.0), (-30.0, 4.0), (-30.0, 8.0), (500.0, 8.0)]
@@ -147,6 +147,14 @@ fn a_wrong_trace_is_refused_by_line_and_node() {
             r#"$ns_ at -1 "$node_(0) setdest 1 1 2""#,
             "node 0: expected a time",
         ),
+        (
+            r#"$ns_ at 1 "$node_(0) setdest 1 1 2"#,
+            "a quote is not closed",
+        ),
+        (
+            "$node_(99999999999) set X_ 1",
+            "expected a node's number from 0 to",
+        ),
         ("0.0 131.8 247.2", "expected `$node_(N) set`"),
     ] {
         let error = Mobility::from_ns2(&format!("{START}{line}")).unwrap_err();
@@ -158,11 +166,13 @@ fn a_wrong_trace_is_refused_by_line_and_node() {
 }
 
 #[test]
-fn a_huge_trace_is_refused_with_the_limit() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    file.as_file().set_len(MOST_TRACE_BYTES + 1).unwrap();
-    let error = Mobility::load_ns2(file.path()).unwrap_err();
-    assert_eq!(error.to_string(), "a trace may have at most 64 MiB");
+fn a_trace_may_have_500_nodes_whatever_their_numbers() {
+    let trace = |nodes: u32| {
+        let start = |it| START.replace("(0)", &format!("({})", u32::MAX - it));
+        Mobility::from_ns2(&(0..nodes).map(start).collect::<String>())
+    };
+    assert_eq!(trace(500).unwrap().nodes(), 500);
+    assert_refused(trace(501), "more than 500 nodes");
 }
 
 #[test]

@@ -1,10 +1,13 @@
-//! `greylag elect`, `init` and `check`, run as a user runs them.
+//! `greylag elect`, `init` and `check`, and the reading of files, run as a user runs them.
+
+mod support;
 
 use std::fs;
 use std::io::pipe;
 use std::process::{Command, Output};
 
 use serde_json::{Value, json};
+use support::files::from_powershell;
 
 fn greylag(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_greylag"));
@@ -13,7 +16,7 @@ fn greylag(args: &[&str]) -> Command {
 }
 
 /// Runs a command in a directory whose file `input` holds `text`.
-fn run_on(text: &str, args: &[&str]) -> Output {
+fn run_on(text: impl AsRef<[u8]>, args: &[&str]) -> Output {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("input"), text).unwrap();
     greylag(args).current_dir(&directory).output().unwrap()
@@ -105,9 +108,9 @@ fn elect_measures_each_follower_against_its_own_master() {
 }
 
 #[test]
-fn elect_prints_a_table_and_accepts_a_byte_order_mark() {
+fn elect_prints_a_table() {
     assert_eq!(
-        printed(run_on(&format!("\u{feff}{PAIR}"), &["elect", "input"])),
+        printed(run_on(PAIR, &["elect", "input"])),
         "MASTER  LOAD   CAPACITY  MEMBERS\n\
          2       2.000  30.000    1 2\n\n\
          Tmax 1.500 ms\nOavg 0.500 packet-hops/ms\n"
@@ -162,11 +165,13 @@ fn elect_names_what_is_wrong() {
         ),
         (r#""links""#, r#""edges""#, "unknown field `edges`"),
         (PAIR, r#"{"nodes": []}"#, "there are no nodes"),
-        (PAIR, "", "not valid JSON"),
+        (PAIR, "", "it is empty"),
+        ("]}", "", "not valid JSON"),
+        ("30", "1e999", "node 2: C: expected a number"),
         (r#""id": 2"#, r#""id": 70000"#, "from 0 to 65535, not 70000"),
     ] {
         assert_one_error(
-            run_on(&PAIR.replace(right, wrong), &["elect", "input"]),
+            run_on(PAIR.replace(right, wrong), &["elect", "input"]),
             error,
         );
     }
@@ -174,6 +179,69 @@ fn elect_names_what_is_wrong() {
         run_on("", &["elect", "absent.json"]),
         "absent.json: No such file",
     );
+}
+
+#[test]
+fn elect_bounds_its_work() {
+    let nodes: Vec<_> = (0..=20_000)
+        .map(|id| json!({"id": id, "l": 1, "C": 1}))
+        .collect();
+    let many = json!({ "nodes": nodes }).to_string();
+    assert_one_error(
+        run_on(&many, &["elect", "input"]),
+        "it has 20001 nodes, and the optimal election takes up to 20000",
+    );
+    assert_eq!(elect(&many)["domains"].as_array().unwrap().len(), 20_001);
+
+    let deep = "[".repeat(100_000) + &"]".repeat(100_000);
+    assert_one_error(
+        run_on(PAIR.replace("1.5", &deep), &["elect", "input"]),
+        &format!(
+            "node 2: l: expected a number from 0 to 1e9, not {}\n",
+            &deep[..60]
+        ),
+    );
+}
+
+const GRAPHML: &str = r#"<graphml>
+<graph><node id="Zürich"/></graph></graphml>"#;
+
+/// Each kind of file: a sample, its limit, and a command that takes it as its last argument.
+const KINDS: [(&str, &str, &[&str]); 4] = [
+    (include_str!("../configs/fleet.toml"), "1 MiB", &["check"]),
+    (PAIR, "64 MiB", &["elect"]),
+    (GRAPHML, "32 MiB", &["sim", "--duration=1s", "--topology"]),
+    (
+        include_str!("../configs/relay.ns2"),
+        "64 MiB",
+        &["sim", "--duration=1s", "--print-links", "--trace"],
+    ),
+];
+
+#[test]
+fn a_file_saved_on_windows_gives_the_same_result() {
+    for (text, _, command) in KINDS {
+        let result = |bytes: Vec<u8>| printed(run_on(bytes, &[command, &["input"]].concat()));
+        let clean = result(text.into());
+        let from_notepad = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        assert_eq!(result(from_notepad.into()), clean);
+        assert_eq!(result(from_powershell(text)), clean);
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_refused_with_the_cause() {
+    for (text, limit, command) in KINDS {
+        let run = |bytes: &[u8], path| run_on(bytes, &[command, &[path]].concat());
+        assert_one_error(run(b"", "/dev/zero"), &format!("larger than {limit}"));
+        assert_one_error(run(b"", "."), "Is a directory");
+        assert_one_error(run(b"\x1f\x8b\x08\0", "input"), "line 1: this is not UTF-8");
+        assert_one_error(run(&from_powershell(text)[2..], "input"), "not UTF-8");
+        assert_one_error(
+            run(text.replace('"', "”").as_bytes(), "input"),
+            "curly quotes",
+        );
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod support;
 
 use greylag::lab::topology::{DEFAULT_DELAY, Topology};
+use support::files::assert_refused;
 use support::test_data;
 
 /// A degree of the equator, at 200 km/ms.
@@ -131,9 +132,71 @@ fn a_wrong_file_is_refused_by_name() {
         ("<html/>".to_owned(), "expected <graphml>, not <html>"),
         ("graph [ node [ id 0 ] ]".to_owned(), "not well-formed XML"),
     ] {
-        let error = Topology::from_graphml(&text).unwrap_err().to_string();
-        assert!(error.contains(expected), "{error}");
+        assert_refused(Topology::from_graphml(&text), expected);
     }
+}
+
+#[test]
+fn a_yed_drawing_keeps_its_labels_and_its_boxes_are_no_nodes() {
+    let text = r#"<graphml xmlns:y="http://www.yworks.com/xml/graphml">
+        <key for="node" id="d6" yfiles.type="nodegraphics"/>
+        <graph><node id="n0" yfiles.foldertype="group"><graph id="n0:">
+            <node id="n0::n0"><data key="d6"><y:ShapeNode>
+                <y:NodeLabel>Core<y:LabelModel/></y:NodeLabel></y:ShapeNode></data></node>
+        </graph></node>
+        <node id="n1"><graph id="n1:"/></node>
+        <edge source="n0::n0" target="n1"/></graph></graphml>"#;
+    let topology = Topology::from_graphml(text).unwrap();
+    let names: Vec<_> = topology.nodes.iter().map(|node| &node.name).collect();
+    assert_eq!(names, ["Core", "n1"]);
+    assert_eq!(ends(&topology), [(0, 1)]);
+}
+
+#[test]
+fn a_label_comes_before_a_name_and_either_before_a_default() {
+    let text = r#"<graphml><key id="name"/><key id="label"><default>none</default></key><graph>
+        <node id="0"><data key="name">b</data><data key="label">a</data></node>
+        <node id="1"><data key="label"> </data><data key="name">b</data></node>
+        <node id="2"/></graph></graphml>"#;
+    let nodes = Topology::from_graphml(text).unwrap().nodes;
+    let names: Vec<_> = nodes.iter().map(|node| &node.name).collect();
+    assert_eq!(names, ["a", "b", "none"]);
+}
+
+#[test]
+fn counts_have_limits_and_nesting_takes_no_stack() {
+    let read = |body: String| Topology::from_graphml(&graphml(&body));
+    let nodes = |count| {
+        (0..count)
+            .map(|id| format!("<node id='{id}'/>"))
+            .collect::<String>()
+    };
+    let deep = nodes(500) + &"<a>".repeat(100_000) + &"</a>".repeat(100_000);
+    assert_eq!(read(deep).unwrap().nodes.len(), 500);
+    for (body, expected) in [
+        (nodes(501), "more than 500 nodes"),
+        ("<a/>".repeat(1_000_000), "more than 1000000 tags"),
+        (
+            "<a b='' c=''/>".repeat(500_000),
+            "more than 1000000 attributes",
+        ),
+        ("<a xmlns:b='c'/>".repeat(10_000), "more than 10000 xmlns"),
+        (
+            format!("<a{}/>", " b=''".repeat(1001)),
+            "attributes in one tag",
+        ),
+    ] {
+        assert_refused(read(body), expected);
+    }
+    let declaring = |subset| {
+        let text = format!(
+            "<!DOCTYPE graphml {subset}><graphml><graph>{}</graph></graphml>",
+            nodes(1)
+        );
+        Topology::from_graphml(&text)
+    };
+    assert!(declaring("SYSTEM 'graphml.dtd'").is_ok());
+    assert_refused(declaring("[<!ENTITY a 'b'>]"), "<!ENTITY>");
 }
 
 #[test]

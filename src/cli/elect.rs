@@ -1,13 +1,17 @@
 //! `greylag elect`: one election, offline.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, anyhow, ensure};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::value::RawValue;
 
+use crate::daemon::user_file::{excerpt, lookalike_hint, read_text};
 use crate::election::{self, Domain, Election, GATE_DIVISOR, Graph, Measures, Node, NodeId};
 
+const LARGEST_FILE: u64 = 64 << 20;
+/// The optimal election keeps ten bytes for each pair of nodes, which is 4 GB for so many.
+const MOST_FOR_OPTIMAL: usize = 20_000;
 /// Weights are compared in billionths, which must fit 64 bits.
 const LARGEST_NUMBER: f64 = 1e9;
 
@@ -37,47 +41,50 @@ pub struct Args {
     deny_unknown_fields,
     expecting = "an object with \"nodes\" and \"links\""
 )]
-struct Input {
+struct Input<'a> {
     k: Option<f64>,
     initiator: Option<InputId>,
-    nodes: Vec<InputNode>,
-    #[serde(default)]
-    links: Vec<InputLink>,
+    #[serde(borrow)]
+    nodes: Vec<InputNode<'a>>,
+    #[serde(borrow, default)]
+    links: Vec<InputLink<'a>>,
 }
 
 #[derive(Deserialize)]
 #[serde(expecting = "a node, with \"id\", \"l\" and \"C\"")]
-struct InputNode {
+struct InputNode<'a> {
     id: InputId,
-    #[serde(rename = "l")]
-    load: serde_json::Value,
-    #[serde(rename = "C")]
-    capacity: serde_json::Value,
+    #[serde(borrow, rename = "l")]
+    load: &'a RawValue,
+    #[serde(borrow, rename = "C")]
+    capacity: &'a RawValue,
 }
 
 #[derive(Deserialize)]
 #[serde(expecting = "a link, with \"a\", \"b\" and \"delay\"")]
-struct InputLink {
+struct InputLink<'a> {
     a: InputId,
     b: InputId,
-    delay: serde_json::Value,
+    #[serde(borrow)]
+    delay: &'a RawValue,
 }
 
 /// An id, which a data frame's export may have turned from 1 into 1.0.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "serde_json::Value")]
+#[derive(Clone, Copy)]
 struct InputId(NodeId);
 
-impl TryFrom<serde_json::Value> for InputId {
-    type Error = String;
-
-    fn try_from(value: serde_json::Value) -> Result<Self, String> {
-        let exact = value
-            .as_f64()
-            .filter(|&number| f64::from(number as u16) == number);
+impl<'de> Deserialize<'de> for InputId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = <&RawValue>::deserialize(deserializer)?;
+        let exact = number(value).filter(|&number| f64::from(number as u16) == number);
         exact
             .map(|number| Self(NodeId(number as u16)))
-            .ok_or_else(|| format!("a node's id is a whole number from 0 to 65535, not {value}"))
+            .ok_or_else(|| {
+                let found = excerpt(value.get());
+                de::Error::custom(format!(
+                    "a node's id is a whole number from 0 to 65535, not {found}"
+                ))
+            })
     }
 }
 
@@ -90,8 +97,9 @@ struct Report {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let in_file = || args.file.display().to_string();
-    let input = Input::read(&args.file).with_context(in_file)?;
-    let graph = input.graph().with_context(in_file)?;
+    let text = quote_non_finite(read_text(&args.file, LARGEST_FILE).with_context(in_file)?);
+    let input = Input::parse(&text).with_context(in_file)?;
+    let graph = input.graph(args.election).with_context(in_file)?;
     let initiator = input.initiator.map(|InputId(id)| id);
     let domains = match args.election {
         Election::Optimal => election::optimal(&graph),
@@ -108,18 +116,26 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     })
 }
 
-impl Input {
-    fn read(path: &Path) -> anyhow::Result<Self> {
-        let text = fs::read_to_string(path)?;
-        let text = text.trim_start_matches('\u{feff}');
-        match serde_json::from_str(&quote_non_finite(text)) {
-            Err(error) if !error.is_data() => Err(error).context("not valid JSON"),
-            parsed => Ok(parsed?),
-        }
+impl<'a> Input<'a> {
+    fn parse(text: &'a str) -> anyhow::Result<Self> {
+        ensure!(!text.trim().is_empty(), "it is empty");
+        serde_json::from_str(text).map_err(|error| {
+            if error.is_data() {
+                return error.into();
+            }
+            // Column 0 is the end of the line before.
+            let line = error.line() - usize::from(error.column() == 0);
+            anyhow!("not valid JSON: {error}{}", lookalike_hint(text, line))
+        })
     }
 
-    fn graph(&self) -> anyhow::Result<Graph> {
-        ensure!(!self.nodes.is_empty(), "there are no nodes");
+    fn graph(&self, election: Election) -> anyhow::Result<Graph> {
+        let count = self.nodes.len();
+        ensure!(count > 0, "there are no nodes");
+        ensure!(
+            election != Election::Optimal || count <= MOST_FOR_OPTIMAL,
+            "it has {count} nodes, and the optimal election takes up to {MOST_FOR_OPTIMAL}"
+        );
         let mut graph = Graph::new();
         for InputNode {
             id: InputId(id),
@@ -159,24 +175,32 @@ impl Input {
 
 /// Python writes `NaN` and `Infinity` bare, which is not JSON. As strings they get as far as the
 /// check that can name their node.
-fn quote_non_finite(text: &str) -> String {
-    let mut quoted = text.to_owned();
+fn quote_non_finite(mut text: String) -> String {
     for word in ["NaN", "Infinity", "-Infinity"] {
+        if !text.contains(word) {
+            continue;
+        }
         for separator in ["\": ", "\":"] {
-            quoted = quoted.replace(
+            text = text.replace(
                 &format!("{separator}{word}"),
                 &format!("{separator}\"{word}\""),
             );
         }
     }
-    quoted
+    text
 }
 
-fn quantity(value: &serde_json::Value) -> anyhow::Result<f64> {
-    let number = value
-        .as_f64()
-        .filter(|number| (0.0..=LARGEST_NUMBER).contains(number));
-    number.with_context(|| format!("expected a number from 0 to {LARGEST_NUMBER:e}, not {value}"))
+/// Values stay raw until here, so that a huge list in a number's place takes no memory.
+fn number(value: &RawValue) -> Option<f64> {
+    serde_json::from_str(value.get()).ok()
+}
+
+fn quantity(value: &RawValue) -> anyhow::Result<f64> {
+    let number = number(value).filter(|number| (0.0..=LARGEST_NUMBER).contains(number));
+    number.with_context(|| {
+        let found = excerpt(value.get());
+        format!("expected a number from 0 to {LARGEST_NUMBER:e}, not {found}")
+    })
 }
 
 impl Report {

@@ -25,6 +25,7 @@ pub mod station;
 mod switch_sockets;
 mod switch_stream;
 mod tls;
+pub mod user_file;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

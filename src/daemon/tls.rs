@@ -16,7 +16,7 @@ use rustls::{
 };
 use rustls::{ConfigBuilder, WantsVerifier};
 
-use super::fleet::read_text;
+use super::user_file;
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -47,7 +47,7 @@ fn server() -> Result<ConfigBuilder<ServerConfig, WantsVerifier>, Error> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
-    read_text(path, LARGEST_FILE)
+    user_file::read(path, LARGEST_FILE)
         .map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 

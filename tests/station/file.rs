@@ -1,17 +1,9 @@
 //! The `[node.station]` table.
 
-use greylag::daemon::fleet::Fleet;
-
 use super::ms;
+use super::support::files::{assert_refused, load};
 
 const PAIR: &str = include_str!("../../configs/station.toml");
-
-fn load(text: &str) -> Result<Fleet, String> {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("cluster.key"), "sixteen bytes ok").unwrap();
-    std::fs::write(folder.path().join("station.toml"), text).unwrap();
-    Fleet::load(&folder.path().join("station.toml")).map_err(|it| it.to_string())
-}
 
 #[test]
 fn the_example_loads_with_and_without_its_comments() {
@@ -98,7 +90,6 @@ fn a_mistake_is_named() {
         ),
         ("192.0.2.1:7653", "192.0.2.10:7653", "not the vip"),
     ] {
-        let error = load(&PAIR.replacen(from, to, 1)).expect_err(expected);
-        assert!(error.contains(expected), "{error}\nlacks: {expected}");
+        assert_refused(load(PAIR.replacen(from, to, 1)), expected);
     }
 }

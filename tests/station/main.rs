@@ -4,6 +4,8 @@ mod file;
 mod fleet;
 mod journal;
 mod model;
+#[path = "../support/mod.rs"]
+mod support;
 mod vrrp;
 
 use std::time::Duration;

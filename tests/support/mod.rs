@@ -3,6 +3,7 @@
 // Each test program uses only some of it.
 #![allow(dead_code)]
 
+pub mod files;
 pub mod ovs;
 
 use std::fs::OpenOptions;

@@ -11,10 +11,9 @@ use crate::election::Election;
 use crate::lab::mobility::{Area, Mobility, Waypoint};
 use crate::lab::sim::scenario::{Cue, Movement, Scenario};
 use crate::lab::sim::{Control, Impairment, Layout};
-use crate::lab::topology::Topology;
+use crate::lab::topology::{MOST_NODES, Topology};
 use crate::node::Timing;
 
-const MOST_NODES: usize = 500;
 const AIRBORNE_RANGE: f64 = 20_000.0;
 /// That of ns-2's own radio, for which traces are usually made.
 const TRACE_RANGE: f64 = 250.0;
@@ -202,7 +201,6 @@ impl Args {
     fn movement(&self, random: &mut Rng) -> anyhow::Result<Option<Movement>> {
         let (mobility, usual_range) = if let Some(path) = &self.trace {
             let trace = Mobility::load_ns2(path).context(path.display().to_string())?;
-            check_size(trace.nodes()).context(path.display().to_string())?;
             (trace, TRACE_RANGE)
         } else if self.waypoint {
             let model = Waypoint {
@@ -222,9 +220,7 @@ impl Args {
 
     fn still_topology(&self, random: &mut Rng) -> anyhow::Result<Topology> {
         if let Some(path) = &self.topology {
-            let topology = Topology::load_graphml(path).context(path.display().to_string())?;
-            check_size(topology.nodes.len()).context(path.display().to_string())?;
-            return Ok(topology);
+            return Topology::load_graphml(path).context(path.display().to_string());
         }
         let (nodes, range) = (self.nodes.into(), self.range.unwrap_or(AIRBORNE_RANGE));
         Ok(match self.shape {
@@ -255,12 +251,4 @@ impl Args {
         }
         Ok(script)
     }
-}
-
-fn check_size(nodes: usize) -> anyhow::Result<()> {
-    ensure!(
-        nodes <= MOST_NODES,
-        "it has {nodes} nodes, and the simulator takes up to {MOST_NODES}"
-    );
-    Ok(())
 }

@@ -7,6 +7,7 @@ use super::{Mistake, NodeConfig};
 
 /// As Linux and OpenFlow both have it.
 const LONGEST_NAME: usize = 15;
+const MOST_NAMES: usize = 1024;
 
 pub(super) fn interface_name(field: Field) -> Result<String, Mistake> {
     let is_name =
@@ -21,6 +22,9 @@ pub(super) fn interface_names(field: Field) -> Result<Vec<String>, Mistake> {
         let name = interface_name(field)?;
         if names.contains(&name) {
             return Err(field.mistake(format!("{name:?} is given twice")));
+        }
+        if names.len() == MOST_NAMES {
+            return Err(field.mistake(format!("a list has at most {MOST_NAMES} names")));
         }
         names.push(name);
     }

@@ -11,8 +11,7 @@ mod station;
 mod tls;
 mod warning;
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -23,6 +22,7 @@ pub use station::{Check, Database, StationConfig};
 pub use warning::Warning;
 
 use super::tls::Tls;
+use super::user_file::{line_at, read_text};
 use crate::election::{Election, NodeId};
 use crate::forwarding::Rules;
 use crate::node::{Lead, Timing, Website};
@@ -116,23 +116,15 @@ struct Mistake {
 impl Fleet {
     /// Blocks while it reads the files and resolves host names.
     pub fn load(path: &Path) -> Result<Self, FleetError> {
-        let bytes = read_at_most(path, LARGEST_FILE).map_err(|reason| FleetError::Unreadable {
+        let text = read_text(path, LARGEST_FILE).map_err(|reason| FleetError::Unreadable {
             path: path.to_owned(),
             reason,
         })?;
-        Self::parse(&bytes, path).map_err(|Mistake { offset, message }| FleetError::Invalid {
+        parse::fleet(&text, path).map_err(|Mistake { offset, message }| FleetError::Invalid {
             path: path.to_owned(),
-            line: line_at(&bytes, offset),
+            line: line_at(text.as_bytes(), offset),
             message,
         })
-    }
-
-    fn parse(bytes: &[u8], path: &Path) -> Result<Self, Mistake> {
-        let text = str::from_utf8(bytes).map_err(|error| Mistake {
-            offset: error.valid_up_to(),
-            message: "this is not UTF-8 text; save the file as UTF-8".to_owned(),
-        })?;
-        parse::fleet(text, path)
     }
 
     pub fn node(&self, id: NodeId) -> Option<&NodeConfig> {
@@ -196,31 +188,4 @@ impl NodeConfig {
                 .as_ref()
                 .is_some_and(|list| list.contains(&id))
     }
-}
-
-/// Counts what it reads rather than ask for the size, which a pipe or a device does not have.
-fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-        let reason = format!("it is larger than {} KiB", limit / 1024);
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
-    }
-    Ok(bytes)
-}
-
-/// What an editor puts in front on one machine must not make its copy differ.
-pub(super) fn read_text(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let bytes = read_at_most(path, limit)?;
-    Ok(bytes
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(&bytes)
-        .to_vec())
-}
-
-fn line_at(text: &[u8], offset: usize) -> usize {
-    1 + text
-        .iter()
-        .take(offset)
-        .filter(|&&byte| byte == b'\n')
-        .count()
 }

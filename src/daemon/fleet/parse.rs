@@ -13,6 +13,7 @@ use super::{
     Capacity, DEFAULT_ECHO_INTERVAL, DEFAULT_ECHO_MISSES, Fleet, HOW_TO_MAKE, Mistake, NodeConfig,
     Secret, TlsUse, mesh, rules, station, tls,
 };
+use crate::daemon::user_file::{line_at, lookalike_hint};
 use crate::election::{Election, NodeId};
 use crate::node::Lead;
 use crate::wire::openflow::Dpid;
@@ -51,6 +52,8 @@ pub(super) const NODE: Schema = Schema {
     ],
 };
 
+/// Nodes are compared in pairs.
+const MOST_NODES: usize = 4096;
 const ECHO_INTERVALS: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(60);
 const ECHO_MISSES: RangeInclusive<u16> = 1..=100;
 const CAPACITIES: RangeInclusive<f64> = 1.0..=1e9;
@@ -153,7 +156,10 @@ fn syntax_mistake(text: &str, error: &toml::de::Error) -> Mistake {
     let span = error.span().unwrap_or_default();
     let message = match (error.message(), text.get(span.clone())) {
         ("duplicate key", Some(key)) => format!("`{key}` is given twice"),
-        (message, _) => format!("not valid TOML: {message}"),
+        (message, _) => {
+            let hint = lookalike_hint(text, line_at(text.as_bytes(), span.start));
+            format!("not valid TOML: {message}{hint}")
+        }
     };
     Mistake {
         offset: span.start,
@@ -203,6 +209,9 @@ fn node_sections<'a>(top: &'a Section<'a>) -> Result<Vec<(NodeId, Section<'a>)>,
         .get("node")
         .map_or(Ok(Vec::new()), |field| field.elements(EXPECTED))?
     {
+        if sections.len() == MOST_NODES {
+            return Err(field.mistake(format!("a file has at most {MOST_NODES} nodes")));
+        }
         let mut section = field.table(EXPECTED)?;
         section.check_keys(&NODE, &[&CLUSTER, &station::STATION, &tls::TLS])?;
         let id = node_id(section.require("id")?)?;

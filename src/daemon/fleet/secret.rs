@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::daemon::user_file;
+
 const SHORTEST: usize = 16;
 const LARGEST_FILE: u64 = 64 << 10;
 
@@ -41,12 +43,15 @@ impl Secret {
         let is_safe_to_show = path.extension().is_some()
             || path.exists()
             || path.file_name().is_none_or(|it| it.len() < SHORTEST);
-        let bytes =
-            super::read_text(path, LARGEST_FILE).map_err(|error| match is_safe_to_show {
-                true => format!("cannot read {name}: {error}"),
-                false => format!("it must name the file that holds the {what}: {error}"),
-            })?;
-        let bytes = bytes.trim_ascii().to_vec();
+        let bytes = user_file::read(path, LARGEST_FILE).map_err(|error| match is_safe_to_show {
+            true => format!("cannot read {name}: {error}"),
+            false => format!("it must name the file that holds the {what}: {error}"),
+        })?;
+        // A copy that was pasted, or that went through Windows, must stay the same secret.
+        let bytes = match str::from_utf8(&bytes) {
+            Ok(text) => text.trim().replace("\r\n", "\n").into_bytes(),
+            Err(_) => bytes.trim_ascii().to_vec(),
+        };
         if bytes.len() < SHORTEST {
             return Err(format!(
                 "the {what} in {name} is shorter than {SHORTEST} bytes; {HOW_TO_MAKE}"

@@ -6,7 +6,8 @@ use std::time::Duration;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Mistake, line_at};
+use super::Mistake;
+use crate::daemon::user_file::{excerpt, line_at};
 
 /// A kind of table, and the keys that it may have.
 pub(super) struct Schema {
@@ -109,11 +110,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn expected(self, what: &str) -> Mistake {
-        let written = self
-            .section
-            .text
-            .get(self.value.span())
-            .and_then(|text| text.lines().next());
+        let written = self.section.text.get(self.value.span()).map(excerpt);
         self.mistake(format!(
             "expected {what}, not {}",
             written.unwrap_or("this")

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-pub use trace::{MOST_TRACE_BYTES, TraceError};
+pub use trace::TraceError;
 pub use waypoint::{Waypoint, WaypointError};
 
 use self::track::Track;

@@ -1,13 +1,16 @@
 //! ns-2 movement traces, as BonnMotion, SUMO and ns-2's own `setdest` write them.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use super::{Mobility, Point, Track};
+use crate::daemon::user_file::{self, NOT_TEXT, excerpt, lookalike_hint};
+use crate::lab::topology::MOST_NODES;
 
-pub const MOST_TRACE_BYTES: u64 = 64 << 20;
+const LARGEST_FILE: u64 = 64 << 20;
+/// More than any command has.
+const MOST_WORDS: usize = 16;
 /// Of any coordinate, time or speed. Far larger ones overflow when they are squared.
 const LARGEST_NUMBER: f64 = 1e12;
 
@@ -16,8 +19,8 @@ const LARGEST_NUMBER: f64 = 1e12;
 pub enum TraceError {
     #[error(transparent)]
     Unreadable(#[from] io::Error),
-    #[error("a trace may have at most {} MiB", MOST_TRACE_BYTES >> 20)]
-    TooLarge,
+    #[error("it has more than {MOST_NODES} nodes")]
+    TooManyNodes,
     #[error("there is no node; expected lines such as `$node_(0) set X_ 150.0`")]
     Empty,
     #[error("line {line}: {message}")]
@@ -42,11 +45,7 @@ struct Orders {
 impl Mobility {
     /// Reads a file with [`from_ns2`](Self::from_ns2). Errors do not name the file.
     pub fn load_ns2(path: &Path) -> Result<Self, TraceError> {
-        let mut bytes = Vec::new();
-        let mut file = File::open(path)?.take(MOST_TRACE_BYTES + 1);
-        if file.read_to_end(&mut bytes)? as u64 > MOST_TRACE_BYTES {
-            return Err(TraceError::TooLarge);
-        }
+        let bytes = user_file::read(path, LARGEST_FILE)?;
         // Only a comment can rightly hold anything but ASCII.
         Self::from_ns2(&String::from_utf8_lossy(&bytes))
     }
@@ -54,17 +53,25 @@ impl Mobility {
     /// Nodes come in order of their numbers, which may have gaps. Heights are ignored, as in ns-2.
     pub fn from_ns2(text: &str) -> Result<Self, TraceError> {
         let mut nodes = BTreeMap::<u32, Orders>::new();
-        for (line, text) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        for (line, text) in (1..).zip(text.lines()) {
+            let invalid = |message| TraceError::Invalid {
+                line,
+                message: format!("{message}{}", lookalike_hint(text, 1)),
+            };
             // An editor may end lines with a carriage return alone.
-            let uncommented = text.split('\r').filter_map(|it| it.split('#').next());
-            for command in uncommented.flat_map(|it| it.split(';')) {
-                let invalid = |message| TraceError::Invalid { line, message };
-                if let Some((node, at, order)) = read_command(command).map_err(invalid)? {
-                    let orders = nodes.entry(node).or_insert_with(|| Orders {
-                        first_line: line,
-                        ..Orders::default()
-                    });
-                    orders.list.push((at, order));
+            for text in text.split('\r').filter_map(|it| it.split('#').next()) {
+                check_whole(text).map_err(|it| invalid(it.to_owned()))?;
+                for command in text.split(';') {
+                    if let Some((node, at, order)) = read_command(command).map_err(invalid)? {
+                        let orders = nodes.entry(node).or_insert_with(|| Orders {
+                            first_line: line,
+                            ..Orders::default()
+                        });
+                        orders.list.push((at, order));
+                    }
+                }
+                if nodes.len() > MOST_NODES {
+                    return Err(TraceError::TooManyNodes);
                 }
             }
         }
@@ -112,10 +119,26 @@ impl Orders {
     }
 }
 
+/// A line that was cut short may otherwise pass, with part of its last number.
+fn check_whole(line: &str) -> Result<(), &'static str> {
+    let count = |mark| line.bytes().filter(|&it| it == mark).count();
+    if count(0) > 0 {
+        Err(NOT_TEXT)
+    } else if count(b'"') % 2 == 1 {
+        Err("a quote is not closed")
+    } else {
+        Ok(())
+    }
+}
+
 /// The node, time and order in a command, unless it moves nothing.
 fn read_command(command: &str) -> Result<Option<(u32, Option<f64>, Order)>, String> {
     let is_gap = |it: char| it.is_whitespace() || matches!(it, '"' | '{' | '}');
-    let words: Vec<_> = command.split(is_gap).filter(|it| !it.is_empty()).collect();
+    let words: Vec<_> = command
+        .split(is_gap)
+        .filter(|it| !it.is_empty())
+        .take(MOST_WORDS)
+        .collect();
     let (at, words) = match words[..] {
         ["$ns_" | "$ns", "at", at, ref words @ ..] if !words.is_empty() => (Some(at), words),
         ref words => (None, words),
@@ -125,8 +148,15 @@ fn read_command(command: &str) -> Result<Option<(u32, Option<f64>, Order)>, Stri
         [subject, words @ ..] => (subject, words),
     };
     let node = node_number(subject).ok_or_else(|| {
-        let found: String = command.trim().chars().take(60).collect();
+        let found = excerpt(command.trim());
         format!("expected `$node_(N) set` or `$ns_ at TIME \"$node_(N) setdest`, not {found:?}")
+    })?;
+    let node: u32 = node.parse().map_err(|_| {
+        format!(
+            "expected a node's number from 0 to {}, not {:?}",
+            u32::MAX,
+            excerpt(node)
+        )
     })?;
     let in_node = |message| format!("node {node}: {message}");
     let at = at.map(|it| number(it, "time", 0.0)).transpose();
@@ -134,11 +164,11 @@ fn read_command(command: &str) -> Result<Option<(u32, Option<f64>, Order)>, Stri
     Ok(order.map(|order| (node, at, order)))
 }
 
-fn node_number(word: &str) -> Option<u32> {
+fn node_number(word: &str) -> Option<&str> {
     // Inside quotes, some generators escape the dollar sign.
     let rest = word.trim_start_matches('\\').strip_prefix("$node")?;
     let rest = rest.trim_start_matches('_').strip_prefix('(')?;
-    rest.strip_suffix(')')?.parse().ok()
+    rest.strip_suffix(')')
 }
 
 fn read_order(words: &[&str]) -> Result<Option<Order>, String> {
@@ -153,9 +183,9 @@ fn read_order(words: &[&str]) -> Result<Option<Order>, String> {
             Some(Order::SetDestination(Point { x, y }, speed))
         }
         _ => {
-            let found: String = words.join(" ").chars().take(60).collect();
+            let found = words.join(" ");
             let expected = "`set X_ X`, `set Y_ Y` or `setdest X Y SPEED`";
-            return Err(format!("expected {expected}, not {found:?}"));
+            return Err(format!("expected {expected}, not {:?}", excerpt(&found)));
         }
     })
 }
@@ -163,9 +193,9 @@ fn read_order(words: &[&str]) -> Result<Option<Order>, String> {
 fn number(text: &str, name: &str, least: f64) -> Result<f64, String> {
     match text.parse::<f64>() {
         Ok(number) if number.abs() > LARGEST_NUMBER => {
-            Err(format!("the {name} {text} is too large"))
+            Err(format!("the {name} {} is too large", excerpt(text)))
         }
         Ok(number) if number >= least => Ok(number),
-        _ => Err(format!("expected a {name}, not {text:?}")),
+        _ => Err(format!("expected a {name}, not {:?}", excerpt(text))),
     }
 }

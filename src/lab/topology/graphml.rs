@@ -1,21 +1,31 @@
-//! GraphML, as the Internet Topology Zoo and NetworkX write it.
+//! GraphML, as the Internet Topology Zoo, NetworkX, Gephi and yEd write it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io;
 use std::path::Path;
 use std::time::Duration;
-use std::{fs, io};
 
 use roxmltree::{Document, Node as Element, ParsingOptions};
 
-use super::{Coordinates, DEFAULT_DELAY, Link, Node, Topology, distinct_pairs};
+use super::{Coordinates, DEFAULT_DELAY, Link, MOST_NODES, Node, Topology, distinct_pairs};
+use crate::daemon::user_file::{excerpt, lookalike_hint, read_text};
+
+const LARGEST_FILE: u64 = 32 << 20;
 
 /// Why a GraphML file was refused.
 #[derive(Debug, thiserror::Error)]
 pub enum GraphmlError {
     #[error(transparent)]
     Unreadable(#[from] io::Error),
-    #[error("not well-formed XML: {0}")]
-    Xml(roxmltree::Error),
+    #[error("not well-formed XML: {error}{hint}")]
+    Xml {
+        error: roxmltree::Error,
+        hint: &'static str,
+    },
+    #[error("it has more than {most} {what}")]
+    TooMany { what: &'static str, most: usize },
+    #[error("it declares an <!ENTITY>, which could expand without limit; write out its text")]
+    Entity,
     #[error("line {line}: {message}")]
     Invalid { line: u32, message: String },
 }
@@ -23,17 +33,13 @@ pub enum GraphmlError {
 impl Topology {
     /// Reads a file with [`from_graphml`](Self::from_graphml). Errors do not name the file.
     pub fn load_graphml(path: &Path) -> Result<Self, GraphmlError> {
-        Self::from_graphml(&fs::read_to_string(path)?)
+        Self::from_graphml(&read_text(path, LARGEST_FILE)?)
     }
 
     /// Nodes keep their order. Direction is ignored, parallel edges become one link, and self-loops
     /// are dropped. A link with an end that has no coordinates gets the mean delay of the others.
     pub fn from_graphml(text: &str) -> Result<Self, GraphmlError> {
-        let options = ParsingOptions {
-            allow_dtd: true,
-            ..ParsingOptions::default()
-        };
-        let document = Document::parse_with_options(text, options).map_err(GraphmlError::Xml)?;
+        let document = parse(text)?;
         let root = document.root_element();
         if !root.has_tag_name("graphml") {
             let name = root.tag_name().name();
@@ -62,6 +68,35 @@ impl Topology {
     }
 }
 
+/// First refuses whatever would cost the parser far more than the text's size.
+fn parse(text: &str) -> Result<Document<'_>, GraphmlError> {
+    if text.contains("<!ENTITY") {
+        return Err(GraphmlError::Entity);
+    }
+    let at_most = |most, what, count| match count <= most {
+        true => Ok(()),
+        false => Err(GraphmlError::TooMany { what, most }),
+    };
+    let count = |text: &str, mark| text.bytes().filter(|&it| it == mark).count();
+    at_most(1_000_000, "tags", count(text, b'<'))?;
+    at_most(1_000_000, "attributes", count(text, b'='))?;
+    at_most(10_000, "xmlns declarations", text.matches("xmlns").count())?;
+    for tag in text.split('<').filter_map(|it| it.split('>').next()) {
+        // A comment may well be a row of equals signs.
+        if !tag.starts_with('!') {
+            at_most(1000, "attributes in one tag", count(tag, b'='))?;
+        }
+    }
+    let options = ParsingOptions {
+        allow_dtd: true,
+        ..ParsingOptions::default()
+    };
+    Document::parse_with_options(text, options).map_err(|error| GraphmlError::Xml {
+        hint: lookalike_hint(text, error.pos().row as usize),
+        error,
+    })
+}
+
 /// The nodes, and the index that each GraphML id stands for.
 fn read_nodes<'a>(
     root: Element<'a, 'a>,
@@ -73,12 +108,23 @@ fn read_nodes<'a>(
     let mut nodes = Vec::new();
     let mut indices = HashMap::new();
     let mut names = HashSet::new();
+    let groups = groups(root);
     for element in descendants(root, "node") {
         let id = required(element, "id")?;
+        if groups.contains(id) {
+            continue;
+        }
+        if nodes.len() == MOST_NODES {
+            return Err(GraphmlError::TooMany {
+                what: "nodes",
+                most: MOST_NODES,
+            });
+        }
         if indices.insert(id, nodes.len()).is_some() {
             return Err(invalid(element, format!("node {id:?} is listed twice")));
         }
-        let mut name = label.of(element).unwrap_or(id).to_owned();
+        let given = label.of(element).or_else(|| drawn_label(element));
+        let mut name = excerpt(given.unwrap_or(id)).to_owned();
         while !names.insert(name.clone()) {
             name = format!("{name} ({id})");
         }
@@ -100,6 +146,26 @@ fn read_nodes<'a>(
     Ok((nodes, indices))
 }
 
+/// The ids of the nodes that only hold others, as yEd's boxes do, and have no edge of their own.
+fn groups<'a>(root: Element<'a, 'a>) -> HashSet<&'a str> {
+    let mut groups: HashSet<_> = descendants(root, "node")
+        .filter(|&node| children(node, "graph").next().is_some())
+        .filter_map(|node| node.attribute("id"))
+        .collect();
+    let ends = descendants(root, "edge")
+        .flat_map(|edge| ["source", "target"].map(|end| edge.attribute(end)));
+    for id in ends.flatten() {
+        groups.remove(id);
+    }
+    groups
+}
+
+/// yEd keeps a label inside the node's shape.
+fn drawn_label<'a>(node: Element<'a, 'a>) -> Option<&'a str> {
+    let shapes = children(node, "data").flat_map(|data| data.children());
+    first_text(shapes.flat_map(|shape| children(shape, "NodeLabel")))
+}
+
 fn degrees(text: Option<&str>, name: &str, limit: f64) -> Result<Option<f64>, String> {
     let Some(text) = text else { return Ok(None) };
     match text.parse::<f64>() {
@@ -107,7 +173,8 @@ fn degrees(text: Option<&str>, name: &str, limit: f64) -> Result<Option<f64>, St
         Ok(degrees) if degrees.is_nan() => Ok(None),
         Ok(degrees) if degrees.abs() <= limit => Ok(Some(degrees)),
         _ => Err(format!(
-            "expected a {name} from -{limit} to {limit}, not {text:?}"
+            "expected a {name} from -{limit} to {limit}, not {:?}",
+            excerpt(text)
         )),
     }
 }
@@ -147,7 +214,9 @@ fn links(nodes: &[Node], pairs: &BTreeSet<(usize, usize)>) -> Vec<Link> {
 
 /// A node attribute. NetworkX declares one `<key>` for each type that its values have.
 struct Attribute<'a> {
-    keys: Vec<Element<'a, 'a>>,
+    /// The place of each key's id in the order of preference.
+    places: HashMap<&'a str, usize>,
+    default: Option<&'a str>,
 }
 
 impl<'a> Attribute<'a> {
@@ -160,19 +229,31 @@ impl<'a> Attribute<'a> {
                     && declared.is_some_and(|declared| declared.eq_ignore_ascii_case(name))
             })
         };
+        let keys = || names.iter().copied().flat_map(named);
+        let mut places = HashMap::new();
+        for (place, id) in keys().filter_map(|key| key.attribute("id")).enumerate() {
+            places.entry(id).or_insert(place);
+        }
         Self {
-            keys: names.iter().copied().flat_map(named).collect(),
+            places,
+            default: first_text(keys().flat_map(|key| children(key, "default"))),
         }
     }
 
     fn of(&self, node: Element<'a, 'a>) -> Option<&'a str> {
-        let given = self.keys.iter().flat_map(|key| {
-            children(node, "data").filter(|data| data.attribute("key") == key.attribute("id"))
+        let given = children(node, "data").filter_map(|data| {
+            Some((
+                self.places.get(data.attribute("key")?)?,
+                first_text([data])?,
+            ))
         });
-        let defaults = self.keys.iter().flat_map(|&key| children(key, "default"));
-        let texts = given.chain(defaults).filter_map(|element| element.text());
-        texts.map(str::trim).find(|text| !text.is_empty())
+        given.min_by_key(|it| it.0).map(|it| it.1).or(self.default)
     }
+}
+
+fn first_text<'a>(elements: impl IntoIterator<Item = Element<'a, 'a>>) -> Option<&'a str> {
+    let texts = elements.into_iter().filter_map(|element| element.text());
+    texts.map(str::trim).find(|text| !text.is_empty())
 }
 
 fn children<'a>(

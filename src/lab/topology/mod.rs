@@ -9,6 +9,9 @@ use petgraph::unionfind::UnionFind;
 
 pub use graphml::GraphmlError;
 
+/// The most that the simulator takes, and so the most that a file may have.
+pub const MOST_NODES: usize = 500;
+
 /// The delay of a link when nothing says how long it is.
 pub const DEFAULT_DELAY: Duration = Duration::from_millis(1);
 
