@@ -452,9 +452,22 @@ proptest! {
 
 const PLATFORM: &str = include_str!("../configs/platform.toml");
 
+/// Loads a platform's file beside the certificates that it names.
+fn load_platform(text: impl AsRef<[u8]>) -> Result<Fleet, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=test \
+        -keyout ctl-privkey.pem -out ctl-cert.pem && cp ctl-cert.pem switch-ca.pem";
+    let made = std::process::Command::new("sh")
+        .args(["-c", make])
+        .current_dir(&folder)
+        .output();
+    assert!(made.as_ref().unwrap().status.success(), "{made:?}");
+    support::files::load_in(&folder, text, support::files::KEY)
+}
+
 #[test]
 fn a_platforms_file_names_only_itself() {
-    let fleet = load(PLATFORM).unwrap();
+    let fleet = load_platform(PLATFORM).unwrap();
     let node = &fleet.nodes[0];
     assert_eq!(
         (&node.interfaces, &node.radios),
@@ -465,9 +478,9 @@ fn a_platforms_file_names_only_itself() {
     let uncommented = PLATFORM
         .replace("# routes", "routes")
         .replace("# radios = [\"wlan0\"]", "radios = []");
-    let node = &load(uncommented).unwrap().nodes[0];
+    let node = &load_platform(uncommented).unwrap().nodes[0];
     assert_eq!((node.routes, node.radios.len()), (false, 0));
-    let undialled = load(PLATFORM.replace("dial =", "# dial =")).unwrap();
+    let undialled = load_platform(PLATFORM.replace("dial =", "# dial =")).unwrap();
     assert_eq!(undialled.warnings(), [Warning::NoDial(NodeId(7))]);
 }
 
@@ -478,14 +491,14 @@ fn platforms_in_one_file_still_find_each_other_and_hail_on_one_port() {
         .replace("= 7 ", "= 8 ")
         .replace("0x7", "0x8")
         .replace("0.7:", "0.8:");
-    let fleet = load(format!("{PLATFORM}[[node]]{entry}")).unwrap();
+    let fleet = load_platform(format!("{PLATFORM}[[node]]{entry}")).unwrap();
     assert_eq!(
         (fleet.neighbours(NodeId(7)), fleet.warnings()),
         (vec![], vec![])
     );
     let other_port = format!("{PLATFORM}[[node]]{}", entry.replace("7653", "7654"));
     assert_refused(
-        load(other_port),
+        load_platform(other_port),
         "hail each other on one port, and node 8 has 7654",
     );
 }
@@ -525,7 +538,7 @@ fn a_platforms_mistakes_are_named() {
         ),
         ("key_file", "# key_file", "needs a key_file"),
     ] {
-        assert_refused(load(PLATFORM.replacen(from, to, 1)), expected);
+        assert_refused(load_platform(PLATFORM.replacen(from, to, 1)), expected);
     }
 }
 

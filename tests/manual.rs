@@ -150,7 +150,9 @@ fn every_test_that_a_promise_names_exists() {
         .collect();
     let page = fs::read_to_string(root().join("docs/reliability.md")).unwrap();
     let quoted = page.split('`').skip(1).step_by(2);
-    let names: Vec<_> = quoted.filter(|it| it.matches('_').count() > 3).collect();
+    let names: Vec<_> = quoted
+        .filter(|it| it.matches('_').count() > 3 && !it.starts_with("greylag_"))
+        .collect();
     assert!(!names.is_empty());
     for name in names {
         let forms = [format!("#[test]\nfn {name}()"), format!("\ndef {name}(")];

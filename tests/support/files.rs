@@ -4,12 +4,20 @@ use std::fmt::Debug;
 use std::fs;
 
 use greylag::daemon::fleet::Fleet;
+use tempfile::TempDir;
 
 pub const KEY: &str = "sixteen bytes ok";
 
 /// Loads a fleet file that has `cluster.key` and `api.token` beside it.
 pub fn load_with_key(text: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Result<Fleet, String> {
-    let directory = tempfile::tempdir().unwrap();
+    load_in(&tempfile::tempdir().unwrap(), text, key)
+}
+
+pub fn load_in(
+    directory: &TempDir,
+    text: impl AsRef<[u8]>,
+    key: impl AsRef<[u8]>,
+) -> Result<Fleet, String> {
     let path = directory.path().join("fleet.toml");
     fs::write(&path, text).unwrap();
     fs::write(directory.path().join("cluster.key"), key).unwrap();
