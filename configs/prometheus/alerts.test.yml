@@ -250,6 +250,39 @@ tests:
             exp_annotations:
               summary: "The station of greylag has no standby. Run `greylag station status`."
 
+  # Both machines go down. So does a node of a fleet that has no station.
+  - interval: 1m
+    input_series:
+      - series: up{job="greylag", instance="a"}
+        values: 1x9 0x120
+      - series: up{job="greylag", instance="b"}
+        values: 1x9 0x120
+      - series: up{job="greylag-air", instance="c"}
+        values: 1x9 0x120
+      - series: greylag_station_active{job="greylag", instance="a"}
+        values: 1x9 stale
+      - series: greylag_station_active{job="greylag", instance="b"}
+        values: 0x9 stale
+      - series: greylag_station_standby{job="greylag", instance="a"}
+        values: 0x9 stale
+      - series: greylag_station_standby{job="greylag", instance="b"}
+        values: 1x9 stale
+    alert_rule_test:
+      - {alertname: GreylagStationNotOneActive, eval_time: 9m}
+      - {alertname: GreylagStationNoStandby, eval_time: 9m}
+      - alertname: GreylagStationNotOneActive
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: {severity: critical, job: greylag}
+            exp_annotations:
+              summary: "The station of greylag has 0 active machines. Run `greylag station status`."
+      - alertname: GreylagStationNoStandby
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: greylag}
+            exp_annotations:
+              summary: "The station of greylag has no standby. Run `greylag station status`."
+
   - interval: 1m
     input_series:
       - series: greylag_journal_single_copy_entries{job="greylag", instance="a"}

@@ -106,18 +106,23 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has the only copy of a rule."
 
-  # These expect one station to a fleet, with Greylag on both of its machines.
+  # These expect one station to a fleet, with Greylag on both of its machines. A machine that
+  # cannot be scraped has no series, so its `up` of 0 stands in for a week.
   - name: greylag-station
     rules:
       - alert: GreylagStationNotOneActive
-        expr: sum by (job) (greylag_station_active) != 1
+        expr: >-
+          sum by (job) (greylag_station_active
+          or (up == 0 and last_over_time(greylag_station_active[1w]))) != 1
         for: 15s
         labels: {severity: critical}
         annotations:
           summary: "The station of {{ $labels.job }} has {{ $value }} active machines. Run `greylag station status`."
 
       - alert: GreylagStationNoStandby
-        expr: sum by (job) (greylag_station_standby) == 0
+        expr: >-
+          sum by (job) (greylag_station_standby
+          or (up == 0 and last_over_time(greylag_station_standby[1w]))) == 0
         for: 2m
         labels: {severity: warning}
         annotations:
