@@ -135,7 +135,10 @@ def test_a_slow_hook_hears_every_change_in_order_and_delays_none(greylag):
     gate.touch()
 
     def journalled():
-        changes = (it["detail"] for it in machine.history("--kind=station", "--node=1"))
+        # Their times are estimates, which can swap changes that are milliseconds apart.
+        entries = machine.history("--kind=station", "--node=1")
+        entries.sort(key=lambda it: int(it["id"].rpartition("-")[2]))
+        changes = (it["detail"] for it in entries)
         return [f"4|two words|{it['state']}|{it['from']}|{it['why']}" for it in changes]
 
     wait_for("the hook to hear what the journal has", lambda: lines(heard) == journalled())
