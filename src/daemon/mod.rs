@@ -27,7 +27,7 @@ mod switch_stream;
 mod tls;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub use launch::Launch;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -41,8 +41,6 @@ use self::reload::Reloader;
 use self::routes::{Router, Routing};
 use self::state::State;
 use crate::node::{AppMaker, Node};
-
-const LAST_NOTIFY_LIMIT: Duration = Duration::from_secs(10);
 
 /// Each switch and each peer takes a descriptor, and the usual soft limit is 1,024. Yields the new one.
 pub fn raise_descriptor_limit() -> nix::Result<u64> {
@@ -106,7 +104,7 @@ pub fn run(launch: Launch, app: &AppMaker) -> anyhow::Result<()> {
     if let Some(store) = state.store.clone() {
         side.spawn(saving::keep_saving_store(handle.clone(), store));
     }
-    let has_notified = parts.map(|it| it.start(&handle, &side)).transpose()?;
+    let ending = parts.map(|it| it.start(&handle, &side)).transpose()?;
     side_thread::run("side", side)?;
 
     interfaces::warn_of_small_mtus(&plan.settings.own().radios);
@@ -114,9 +112,12 @@ pub fn run(launch: Launch, app: &AppMaker) -> anyhow::Result<()> {
     let http = plan.http.map(tracing::field::display);
     info!(openflow = %plan.openflow, http, capacity, "node {id} started");
     let node = event_loop.run()?;
-    has_notified.map(|it| it.recv_timeout(LAST_NOTIFY_LIMIT));
     let parts = (0..).map_while(|part| node.lasting_records(part));
-    state
+    let saved = state
         .store
-        .map_or(Ok(()), |store| store.save(parts.flatten().collect()))
+        .map_or(Ok(()), |store| store.save(parts.flatten().collect()));
+    if let Some(ending) = ending {
+        ending.wait();
+    }
+    saved
 }

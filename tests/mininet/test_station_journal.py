@@ -7,11 +7,12 @@ from functools import partial
 
 import pytest
 
-from lab.station import databases
+from lab.station import audit, databases
 from lab.station.databases import SERVERS
 from lab.station.machine import Fault
 from lab.station.pair import Pair
-from lab.system import LabError, wait_for
+from lab.station.writer import Writer
+from lab.system import LabError, require, run, wait_for
 
 pytestmark = pytest.mark.sandboxed
 
@@ -58,6 +59,40 @@ def test_the_commands_show_and_drive_the_pair(greylag):
     active.restore()
     wait_for("a second copy", lambda: standby.station()["single_copy"] == 0)
     assert notes(active)[-1] == "alone"
+
+
+def test_a_machine_whose_disk_fills_yields_and_loses_nothing(greylag):
+    pair = Pair(greylag)
+    for machine in pair.machines:
+        machine.folder.mkdir()
+        run("mount", "-t", "tmpfs", "-o", "size=16m", "disk", machine.folder)
+    full, other = pair.start()
+    writers = [Writer(member) for member in pair.members]
+    filler = full.folder / "filler"
+    try:
+        writers[0].await_notes()
+        with pytest.raises(OSError, match="No space"):
+            filler.write_bytes(bytes(16 << 20))
+
+        assert full.await_state("fault")["troubles"] == ["journal: database or disk is full"]
+        other.await_state("active")
+        for writer in writers:
+            writer.await_notes()
+        assert other.station()["single_copy"] > 0
+
+        filler.unlink()
+        assert pair.settle() == (other, full)
+        writers[0].await_notes()
+    finally:
+        for writer in writers:
+            writer.stop()
+
+    def is_whole():
+        copies = {str(machine): audit.sqlite_rows(machine) for machine in pair.machines}
+        found = audit.audit(copies, [text for it in writers for text in it.acknowledged])
+        require(all(copy.is_clean for copy in found.values()), f"{found}")
+
+    wait_for("both journals to have every acknowledged note once", is_whole)
 
 
 def test_old_entries_leave_every_store(greylag, databases_installed):
@@ -109,6 +144,12 @@ def test_redis_has_the_latest_state_through_a_failover(greylag, databases_instal
     wait_for("the replica", lambda: databases.redis(standby, "GET", "own-key") == ["mine"])
     with pytest.raises(LabError, match="READONLY"):
         databases.write("redis", standby, "refused")
+    assert databases.redis(active, "CONFIG", "GET", "appendfsync") == ["appendfsync", "always"]
+    # Each run of the server keeps so many fields and members in another order.
+    words = [f"word{number}" for number in range(2000)]
+    databases.redis(active, "HSET", "own-hash", *words)
+    databases.redis(active, "SADD", "own-set", *words)
+    wait_for("the replica", lambda: databases.redis(standby, "SCARD", "own-set") == ["2000"])
 
     active.suffer(Fault.KILL)
     standby.await_state("active")
@@ -117,6 +158,21 @@ def test_redis_has_the_latest_state_through_a_failover(greylag, databases_instal
     assert pair.settle() == (standby, active)
     for machine in pair.machines:
         await_latest(machine, {active.id: "standby", standby.id: "active"})
-        assert databases.redis(machine, "GET", "own-key") == ["mine"]
-    saved = (active.folder / "redis").glob("saved-*.rdb")
-    assert any(b"own-key" in file.read_bytes() for file in saved)
+        as_reader = partial(databases.redis, machine, url_file="reader-url")
+        assert as_reader("GET", "own-key") == ["mine"]
+        for command in ("SET own-key theirs", "CONFIG GET requirepass", "CLIENT PAUSE 1"):
+            with pytest.raises(LabError, match="NOPERM"):
+                as_reader(*command.split())
+
+    def copies_after_a_restart():
+        active.suffer(Fault.KILL)
+        active.restore()
+        pair.settle()
+        return sorted((active.folder / "redis").glob("saved-*.rdb"))
+
+    (first,) = copies_after_a_restart()
+    assert b"own-key" in first.read_bytes()
+    databases.redis(standby, "HSET", "own-hash", "word0", "changed")
+    wait_for("the replica", lambda: "changed" in databases.redis(active, "HVALS", "own-hash"))
+    _, second = copies_after_a_restart()
+    assert b"changed" in second.read_bytes()

@@ -52,6 +52,11 @@ def test_a_missing_database_program_is_named_with_its_package(greylag):
         words = complaint(pair, **{server: {"bin_dir": "/tmp"}})
         assert f"install the package {package}" in words and "bin_dir" in words
 
+    data = pair.machines[0].folder / "postgres/data"
+    data.mkdir(parents=True)
+    (data / "PG_VERSION").write_text("7\n")
+    assert "install the package postgresql-7," in complaint(pair, postgres={"bin_dir": "/tmp"})
+
 
 def test_a_folder_that_greylag_did_not_make_is_left_alone(greylag, databases_installed):
     pair = Pair(greylag)

@@ -20,8 +20,10 @@ def sql(machine: Machine, statement: str, client: Host | None = None) -> list[st
     return _ask(client or machine.host, "psql", *options, "--command", statement, url)
 
 
-def redis(machine: Machine, *command: str, client: Host | None = None) -> list[str]:
-    url = _url(machine, "redis", client)
+def redis(
+    machine: Machine, *command: str, client: Host | None = None, url_file: str = "url"
+) -> list[str]:
+    url = _url(machine, "redis", client, url_file)
     return _ask(client or machine.host, "redis-cli", "--no-auth-warning", "-e", "-u", url, *command)
 
 
@@ -72,8 +74,8 @@ def kill(pids: list[int]) -> None:
             os.kill(pid, signal.SIGKILL)
 
 
-def _url(machine: Machine, server: str, client: Host | None) -> str:
-    url = (machine.folder / server / "url").read_text().strip()
+def _url(machine: Machine, server: str, client: Host | None, file: str = "url") -> str:
+    url = (machine.folder / server / file).read_text().strip()
     return url if client else url.replace(VIP, machine.host.address)
 
 

@@ -12,7 +12,7 @@ use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use mio::Registry;
 use tokio::runtime::Runtime;
@@ -34,6 +34,8 @@ use crate::station::{self, ADDRESS, JOURNAL, Mode, Output, State};
 use crate::wire::peer::Key;
 use crate::wire::peer::proto::station_message::Content;
 use crate::wire::vrrp::Advert;
+
+const LAST_NOTIFY_LIMIT: Duration = Duration::from_secs(10);
 
 /// A machine's station table, with what its partner's says of where to find it.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +65,20 @@ pub struct Controls {
     announcements: watch::Sender<()>,
     changes: tokio::sync::mpsc::UnboundedSender<Change>,
     journal: mpsc::Sender<Input>,
+}
+
+/// What goes on after the node has ended. Each channel closes when its part is done.
+pub struct Ending {
+    has_notified: mpsc::Receiver<()>,
+    have_servers_stopped: mpsc::Receiver<()>,
+}
+
+impl Ending {
+    /// Once the daemon has exited, systemd kills whatever it has left running.
+    pub fn wait(self) {
+        let _ = self.has_notified.recv_timeout(LAST_NOTIFY_LIMIT);
+        let _ = self.have_servers_stopped.recv_timeout(server::STOP_LIMIT);
+    }
 }
 
 /// Fails, naming the fix, if a privilege, an interface or a program is missing.
@@ -146,10 +162,14 @@ pub fn keep_passwords(plan: &StationPlan, old: &Key, folder: &Path) -> anyhow::R
     Ok(())
 }
 
+/// Keeps a channel open until the task is done.
+async fn holding(_open: mpsc::Sender<()>, task: impl Future) {
+    task.await;
+}
+
 impl Parts {
-    /// The address is kept on `side`. All that can be slow gets threads of its own. Yields a
-    /// channel that closes once the hook has had the last change.
-    pub fn start(self, node: &Handle, side: &Runtime) -> anyhow::Result<mpsc::Receiver<()>> {
+    /// The address is kept on `side`. All that can be slow gets threads of its own.
+    pub fn start(self, node: &Handle, side: &Runtime) -> anyhow::Result<Ending> {
         let address = side.block_on(Address::open(&self.config, self.frames))?;
         let netlink = address.netlink();
         side.spawn(address.follow(node.clone(), self.mode.clone(), self.announcements));
@@ -165,25 +185,24 @@ impl Parts {
             services.spawn(checks::repeat(check, node.clone()));
         }
         let (is_notifying, has_notified) = mpsc::channel();
-        services.spawn(async move {
-            checks::notify(self.config.notify, self.changes).await;
-            drop(is_notifying);
-        });
+        let task = checks::notify(self.config.notify, self.changes);
+        services.spawn(holding(is_notifying, task));
+        let (is_serving, have_servers_stopped) = mpsc::channel();
         if let Some(postgres) = self.postgres {
             let journal = Store::open_to_read(&self.journal_path)?;
-            services.spawn(server::supervise(
-                postgres,
-                journal,
-                node.clone(),
-                self.mode.clone(),
-            ));
+            let task = server::supervise(postgres, journal, node.clone(), self.mode.clone());
+            services.spawn(holding(is_serving.clone(), task));
         }
         if let Some(redis) = self.redis {
             let journal = Store::open_to_read(&self.journal_path)?;
-            services.spawn(server::supervise(redis, journal, node.clone(), self.mode));
+            let task = server::supervise(redis, journal, node.clone(), self.mode);
+            services.spawn(holding(is_serving, task));
         }
         side_thread::run("services", services)?;
-        Ok(has_notified)
+        Ok(Ending {
+            has_notified,
+            have_servers_stopped,
+        })
     }
 }
 

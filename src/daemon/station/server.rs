@@ -1,6 +1,7 @@
 //! What PostgreSQL and Redis share: a folder of Greylag's own, an account, a password, and a
 //! supervisor that brings the server to the station's mode.
 
+use std::convert::Infallible;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{ErrorKind, Write};
@@ -34,19 +35,28 @@ pub const ANSWER: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(200);
 /// A server is restarted quietly until it has failed for this long.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a server waits for the last writes to pass from the old leader's to the new one's.
+pub const HANDOVER_LIMIT: Duration = Duration::from_secs(5);
+/// A server that has not stopped by then is killed.
+pub const STOP_LIMIT: Duration = Duration::from_secs(30);
 
-/// A server that follows the station's mode.
+/// A server that follows the station's mode. `lead` and `follow` each bring it to one and keep it
+/// there, until something fails. They may be dropped at any `await`, and are then called afresh.
 pub trait Supervised: Send {
     const NAME: &str;
 
-    /// Brings the server to a mode and keeps it there, until something fails. It may be dropped at
-    /// any `await`, and is then called afresh.
-    fn run(
+    fn lead(
         &mut self,
-        mode: Mode,
         journal: &mut Store,
         progress: &mut Progress,
-    ) -> impl Future<Output = anyhow::Result<std::convert::Infallible>> + Send;
+    ) -> impl Future<Output = anyhow::Result<Infallible>> + Send;
+
+    fn follow(
+        &mut self,
+        progress: &mut Progress,
+    ) -> impl Future<Output = anyhow::Result<Infallible>> + Send;
+
+    fn stop(&mut self) -> impl Future<Output = ()> + Send;
 }
 
 /// Tells the station how a server is doing.
@@ -67,6 +77,22 @@ impl Progress {
         self.tell(Service::Running(mode));
     }
 
+    /// Waits until `caught_up`, but only for a partner that has stepped down, not for a silent one.
+    pub async fn catch_up(
+        &mut self,
+        caught_up: impl Future<Output = anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
+        let partner = self.node.ask(|_, node, _| node.station()?.partner());
+        if partner.await.flatten().is_some() {
+            self.changing("taking the partner's last writes");
+            match timeout(HANDOVER_LIMIT, caught_up).await {
+                Ok(outcome) => outcome?,
+                Err(_) => warn!("{}: it may lack the partner's last writes", self.name),
+            }
+        }
+        Ok(())
+    }
+
     fn tell(&mut self, service: Service) {
         if self.told.replace(service.clone()) != Some(service.clone()) {
             let name = self.name;
@@ -76,12 +102,13 @@ impl Progress {
     }
 }
 
+/// Once the node has ended, it stops the server and returns.
 pub async fn supervise<S: Supervised>(
     mut server: S,
     mut journal: Store,
     node: Handle,
     mut mode: Receiver<Mode>,
-) -> Option<()> {
+) {
     let mut progress = Progress {
         name: S::NAME,
         node,
@@ -92,7 +119,10 @@ pub async fn supervise<S: Supervised>(
     loop {
         let wanted = *mode.borrow_and_update();
         let attempt = async {
-            let Err(error) = server.run(wanted, &mut journal, &mut progress).await;
+            let Err(error) = match wanted {
+                Mode::Active => server.lead(&mut journal, &mut progress).await,
+                Mode::Standby => server.follow(&mut progress).await,
+            };
             // Some errors repeat their causes.
             let mut causes: Vec<_> = error.chain().map(ToString::to_string).collect();
             causes.dedup();
@@ -114,10 +144,10 @@ pub async fn supervise<S: Supervised>(
         };
         tokio::select! {
             biased;
-            changed = mode.changed() => {
-                changed.ok()?;
-                (progress.told, progress.failing_since) = (None, None);
-            }
+            changed = mode.changed() => match changed {
+                Ok(()) => (progress.told, progress.failing_since) = (None, None),
+                Err(_) => return server.stop().await,
+            },
             () = attempt => {}
         }
     }
@@ -143,7 +173,7 @@ pub struct Kind {
     pub programs: &'static [&'static str],
     /// Where else they may be, besides on the `PATH`.
     pub usual_dirs: Vec<PathBuf>,
-    pub package: &'static str,
+    pub package: String,
     pub stop_signal: Signal,
 }
 
@@ -316,21 +346,26 @@ impl Home {
         Ok(())
     }
 
-    /// Tries for a while, since a server that is starting turns connections away.
+    /// Tries for a while, and for as long as the server says that it is reading its data.
     pub async fn connect<T, F: Future<Output = anyhow::Result<T>>>(
         &mut self,
         connect: impl Fn() -> F,
+        is_starting: fn(&anyhow::Error) -> bool,
     ) -> anyhow::Result<T> {
-        let give_up = Instant::now() + ANSWER;
+        let began = Instant::now();
+        let mut give_up = began + ANSWER;
         loop {
             match self.ask(connect()).await {
                 Ok(connection) => return Ok(connection),
                 Err(_) if !self.is_running() => {
                     bail!("the server has stopped; its own lines in the log say why")
                 }
+                Err(error) if is_starting(&error) => give_up = Instant::now() + ANSWER,
                 Err(error) if Instant::now() >= give_up => return Err(error),
-                Err(_) => sleep(POLL).await,
+                Err(_) => {}
             }
+            // PostgreSQL logs each try.
+            sleep((began.elapsed() / 20).clamp(POLL, ANSWER)).await;
         }
     }
 
@@ -339,7 +374,7 @@ impl Home {
             child
                 .id()
                 .map(|id| kill(Pid::from_raw(id as i32), self.stop_signal));
-            if timeout(ANSWER * 6, child.wait()).await.is_err() {
+            if timeout(STOP_LIMIT, child.wait()).await.is_err() {
                 let _ = child.kill().await;
             }
         }
@@ -359,8 +394,8 @@ impl Home {
     }
 }
 
-/// Runs a program to its end. It is killed if the caller gives up on it.
-pub async fn finish(command: &mut Command) -> anyhow::Result<()> {
+/// Runs a program to its end, and yields what it printed. It is killed if the caller gives up on it.
+pub async fn finish(command: &mut Command) -> anyhow::Result<String> {
     let output = command.kill_on_drop(true).output().await?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(
@@ -368,7 +403,7 @@ pub async fn finish(command: &mut Command) -> anyhow::Result<()> {
         "{}",
         complaint.trim().replace('\n', " ")
     );
-    Ok(())
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// The child's half of [`Home::command`]. A change of user would undo the signal, so that comes first.

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 
+use super::has_code;
 use crate::daemon::station::journal::{Store, unix_ms};
 use crate::wire::peer::proto::Entry;
 
@@ -47,8 +48,7 @@ impl Feed {
     /// True if there is more to do at once. A user's lock on the table only holds the feed up.
     pub async fn step(&mut self, client: &Client, journal: &mut Store) -> anyhow::Result<bool> {
         self.feed(client, journal).await.or_else(|error| {
-            let code = error.downcast_ref().and_then(tokio_postgres::Error::code);
-            if code == Some(&SqlState::QUERY_CANCELED) {
+            if has_code(&error, &SqlState::QUERY_CANCELED) {
                 Ok(false)
             } else {
                 Err(error)

@@ -1,6 +1,7 @@
 //! PostgreSQL: a primary on the active machine, streaming to a standby on the other.
 
 mod feed;
+mod limits;
 mod rejoin;
 
 use std::convert::Infallible;
@@ -13,6 +14,7 @@ use anyhow::{anyhow, ensure};
 use nix::sys::signal::Signal;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, NoTls};
 
 use super::StationPlan;
@@ -28,12 +30,14 @@ const DATABASE: &str = "postgres";
 /// One for each key that the fleet has had, newest first. The data may know only an old one.
 const PASSWORDS: &str = "passwords";
 const DATA: &str = "data";
+const STANDBY_SIGNAL: &str = "data/standby.signal";
 /// A folder that becomes `data` once it is whole.
 const DRAFT: &str = "data.new";
 /// Marks data that has taken writes of its own, or cannot follow the partner's for another reason.
 /// It holds the time, which names the dumps.
 const FORKED: &str = "forked";
-/// Marks data that has been saved and is being rewritten, and so must not be started.
+/// Marks data that is being rewritten or fetched from the partner, and so must be neither started
+/// nor made anew. Whatever was there has been saved.
 const REWRITING: &str = "rewriting";
 /// A standby that has not streamed from a working primary for this long never will.
 const STREAMING_LIMIT: Duration = Duration::from_secs(15);
@@ -64,14 +68,21 @@ struct Lineage {
     timeline: i32,
 }
 
-fn debian_dirs() -> Vec<PathBuf> {
-    let versions = fs::read_dir("/usr/lib/postgresql")
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut dirs: Vec<_> = versions.map(|it| it.path().join("bin")).collect();
-    dirs.sort_by(|a, b| b.cmp(a));
-    dirs
+/// Those of one major version, or else all, newest first.
+fn debian_dirs(version: Option<u32>) -> Vec<PathBuf> {
+    let root = Path::new("/usr/lib/postgresql");
+    let installed = fs::read_dir(root).into_iter().flatten().flatten();
+    let mut versions: Vec<u32> = installed
+        .filter_map(|it| it.file_name().to_str()?.parse().ok())
+        .filter(|&it| version.is_none_or(|wanted| it == wanted))
+        .collect();
+    versions.sort_by(|a, b| b.cmp(a));
+    let dirs = versions.iter().map(|it| root.join(format!("{it}/bin")));
+    dirs.collect()
+}
+
+fn has_code(error: &anyhow::Error, code: &SqlState) -> bool {
+    error.downcast_ref().and_then(tokio_postgres::Error::code) == Some(code)
 }
 
 async fn connect(
@@ -101,6 +112,16 @@ async fn is_standby(client: &Client) -> anyhow::Result<bool> {
         .get(0))
 }
 
+/// A primary that is stopped ends the stream once its standby has everything. The standby then
+/// waits to try again, and a promotion that came any sooner would sit out that wait.
+async fn await_end_of_stream(client: &Client) -> anyhow::Result<()> {
+    let query = "SELECT FROM pg_stat_activity WHERE wait_event = 'RecoveryRetrieveRetryInterval'";
+    while client.query_opt(query, &[]).await?.is_none() {
+        sleep(POLL / 5).await;
+    }
+    Ok(())
+}
+
 /// A primary's, as of its last checkpoint. `None` on a standby, or if it has made none on its timeline.
 async fn lineage(client: &Client) -> anyhow::Result<Option<Lineage>> {
     let query = "SELECT system_identifier, timeline_id FROM pg_control_system(), pg_control_checkpoint()
@@ -115,6 +136,8 @@ async fn lineage(client: &Client) -> anyhow::Result<Option<Lineage>> {
 
 impl Postgres {
     pub fn open(plan: &StationPlan, key: &Key, state_dir: &Path) -> anyhow::Result<Option<Self>> {
+        let version = fs::read_to_string(state_dir.join(NAME).join(DATA).join("PG_VERSION"));
+        let version = version.ok().and_then(|it| it.trim().parse().ok());
         let kind = Kind {
             name: NAME,
             config: |it| &it.postgres,
@@ -122,12 +145,13 @@ impl Postgres {
                 "postgres",
                 "initdb",
                 "pg_basebackup",
+                "pg_controldata",
                 "pg_rewind",
                 "pg_dump",
                 "pg_dumpall",
             ],
-            usual_dirs: debian_dirs(),
-            package: "postgresql",
+            usual_dirs: debian_dirs(version),
+            package: version.map_or("postgresql".into(), |it| format!("postgresql-{it}")),
             stop_signal: Signal::SIGINT,
         };
         let Some(home) = Home::open(kind, plan, key, state_dir)? else {
@@ -197,6 +221,9 @@ impl Postgres {
             for setting in SETTINGS.iter().chain(settings).chain(&[&*port, &*rules]) {
                 command.args(["-c", setting]);
             }
+            if self.has(STANDBY_SIGNAL) {
+                command.args(self.raised_limits().await?);
+            }
             self.home.start(&mut command)?;
         }
         let (passwords, local) = (self.home.read(PASSWORDS), self.local());
@@ -210,7 +237,8 @@ impl Postgres {
             }
             Err(last_error)
         };
-        self.home.connect(with_any).await
+        let is_starting = |error: &_| has_code(error, &SqlState::CANNOT_CONNECT_NOW);
+        self.home.connect(with_any, is_starting).await
     }
 
     /// Starts it for users. It is a standby if its folder says so.
@@ -227,8 +255,10 @@ impl Postgres {
     async fn replace_data(&mut self, mut fill: Command) -> anyhow::Result<()> {
         self.remove_folder(DRAFT).await?;
         finish(fill.args(["--pgdata", DRAFT])).await?;
-        self.home.write(REWRITING, "")?;
-        self.remove_folder(DATA).await?;
+        if self.has(DATA) {
+            self.home.write(REWRITING, "")?;
+            self.remove_folder(DATA).await?;
+        }
         Ok(fs::rename(self.path(DRAFT), self.path(DATA))?)
     }
 
@@ -251,6 +281,17 @@ impl Postgres {
         }
     }
 
+    async fn partner_lineage(&self) -> Option<Lineage> {
+        let ask = async {
+            lineage(&connect(&self.home.password, self.home.partner, DATABASE).await?).await
+        };
+        timeout(ANSWER, ask).await.ok()?.ok()?
+    }
+}
+
+impl Supervised for Postgres {
+    const NAME: &str = NAME;
+
     async fn lead(
         &mut self,
         journal: &mut Store,
@@ -260,7 +301,9 @@ impl Postgres {
             !self.has(REWRITING),
             "it was cut off while rejoining, and needs its partner's data"
         );
-        self.mark_forked()?;
+        if !self.has(STANDBY_SIGNAL) {
+            self.mark_forked()?;
+        }
         if !self.has(DATA) {
             progress.changing("making a new database");
             let mut initdb = self.command("initdb");
@@ -274,11 +317,14 @@ impl Postgres {
                 "--no-locale",
             ]);
             self.replace_data(initdb).await?;
-            self.unmark(REWRITING)?;
         }
         progress.changing("promoting");
         let (client, password) = self.start_open().await?;
         if self.home.ask(is_standby(&client)).await? {
+            progress.catch_up(await_end_of_stream(&client)).await?;
+            progress.changing("promoting");
+            // No sooner: a standby that has never taken a connection could not be saved.
+            self.mark_forked()?;
             self.home
                 .ask(client.batch_execute("SELECT pg_promote(false)"))
                 .await?;
@@ -303,29 +349,25 @@ impl Postgres {
         }
     }
 
-    async fn partner_lineage(&self) -> Option<Lineage> {
-        let ask = async {
-            lineage(&connect(&self.home.password, self.home.partner, DATABASE).await?).await
-        };
-        timeout(ANSWER, ask).await.ok()?.ok()?
-    }
-
     async fn follow(&mut self, progress: &mut Progress) -> anyhow::Result<Infallible> {
         if self.has(FORKED) || self.has(REWRITING) || !self.has(DATA) {
             self.rejoin(progress).await?;
         }
         progress.changing("starting as a standby");
         let (client, _) = self.start_open().await?;
-        let query = "SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming'";
+        let query = "SELECT pg_last_wal_replay_lsn()::text, pg_is_wal_replay_paused(),
+            EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming')";
         let (mut give_up, mut replayed) = (Instant::now() + STREAMING_LIMIT, None::<String>);
         loop {
-            let is_streaming = self.home.ask(client.query_opt(query, &[])).await?.is_some();
-            let position = self
-                .home
-                .ask(client.query_one("SELECT pg_last_wal_replay_lsn()::text", &[]))
-                .await?
-                .get(0);
-            let has_advanced = std::mem::replace(&mut replayed, position) != replayed;
+            let replay = self.home.ask(client.query_one(query, &[])).await?;
+            let (is_paused, is_streaming): (bool, bool) = (replay.get(1), replay.get(2));
+            if is_paused {
+                self.home.stop().await;
+                anyhow::bail!(
+                    "its replay had paused, so it is restarted with the primary's limits"
+                );
+            }
+            let has_advanced = std::mem::replace(&mut replayed, replay.get(0)) != replayed;
             match is_streaming {
                 true => progress.running(Mode::Standby),
                 false => progress.changing("waiting for the partner's server"),
@@ -339,20 +381,8 @@ impl Postgres {
             sleep(POLL * 4).await;
         }
     }
-}
 
-impl Supervised for Postgres {
-    const NAME: &str = NAME;
-
-    async fn run(
-        &mut self,
-        mode: Mode,
-        journal: &mut Store,
-        progress: &mut Progress,
-    ) -> anyhow::Result<Infallible> {
-        match mode {
-            Mode::Active => self.lead(journal, progress).await,
-            Mode::Standby => self.follow(progress).await,
-        }
+    async fn stop(&mut self) {
+        self.home.stop().await;
     }
 }

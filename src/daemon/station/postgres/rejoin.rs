@@ -6,11 +6,9 @@ use tokio::time::sleep;
 
 use tracing::{info, warn};
 
-use super::{DATA, FORKED, Lineage, POLL, Postgres, REWRITING, connect, lineage};
+use super::{DATA, FORKED, Lineage, POLL, Postgres, REWRITING, STANDBY_SIGNAL, connect, lineage};
 
 use crate::daemon::station::server::{Progress, finish};
-
-const STANDBY_SIGNAL: &str = "data/standby.signal";
 
 /// What initdb makes has an oid below 16384.
 const HAS_USERS_ROLES: &str = "SELECT EXISTS (SELECT FROM pg_roles WHERE oid >= 16384)";
@@ -29,7 +27,10 @@ impl Postgres {
             }
         };
         let mut own = None;
-        if self.has(DATA) && !self.has(REWRITING) {
+        if !self.has(DATA) {
+            // Were the partner to die now, an empty database must not take the place of its own.
+            self.home.write(REWRITING, "")?;
+        } else if !self.has(REWRITING) {
             progress.changing("saving what only this side holds");
             own = self
                 .save()
@@ -66,7 +67,7 @@ impl Postgres {
         ]))
         .await;
         match &outcome {
-            Ok(()) => info!("postgres: rejoined by a rewind"),
+            Ok(_) => info!("postgres: rejoined by a rewind"),
             Err(error) => warn!("postgres: cannot rewind: {error}"),
         }
         Ok(outcome.is_ok())
