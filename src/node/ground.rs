@@ -88,13 +88,18 @@ impl Ground {
             .min()
     }
 
-    /// Whether it has let go of the address.
+    /// Whether it has let go of the address, and its partner is done taking over. The partner's
+    /// databases wait for the last writes only of a machine that it still hears.
     pub fn has_left(&self) -> bool {
-        self.station
-            .condition()
-            .services
-            .get(ADDRESS)
-            .is_none_or(|it| *it == Service::Running(Mode::Standby))
+        let partner = self.station.settings.partner.and(self.station.partner());
+        let is_taking_over = |it: Stand| matches!(it.state, State::Standby | State::Promoting);
+        !partner.is_some_and(is_taking_over)
+            && self
+                .station
+                .condition()
+                .services
+                .get(ADDRESS)
+                .is_none_or(|it| *it == Service::Running(Mode::Standby))
     }
 }
 

@@ -46,14 +46,17 @@ def install_a_newer_postgres():
     run("mount", "-t", "overlay", "-o", layers, "newer", VERSIONS)
 
 
-def test_a_switchover_leaves_no_write_behind_and_a_stop_no_server(greylag):
+@pytest.mark.parametrize("fault", [Fault.SWITCHOVER, Fault.STOP])
+def test_a_planned_move_leaves_no_write_behind_and_a_stop_no_server(greylag, fault):
     pair = Pair(greylag, has_databases=True)
     old, heir = pair.start()
 
     with replication_held_up(old):
         for server in SERVERS:
             databases.write(server, old, "last")
-        old.suffer(Fault.SWITCHOVER)
+        old.suffer(fault)
+        heir.await_state("promoting", "active")
+    old.restore()
 
     assert pair.settle() == (heir, old)
     assert databases.own_rows(heir) == databases.redis(heir, "GET", "own-key") == ["last"]
