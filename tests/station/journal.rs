@@ -321,3 +321,21 @@ fn a_wall_clock_that_jumps_ahead_ages_no_entry() {
     assert_eq!(cutoff(33, 9033), 1003);
     assert_eq!(cutoff(34, 9034), 9004);
 }
+
+#[test]
+fn a_nodes_entries_keep_their_order_although_one_was_slow_to_come() {
+    let mut pair = Pair::new();
+    pair.report_entries(0, vec![entry(1)]);
+    pair.report_entries(
+        0,
+        vec![Entry {
+            time_ms: 7,
+            ..entry(2)
+        }],
+    );
+    let history = pair.keepers[0].store().history(&ALL).unwrap();
+    assert_eq!(
+        history.iter().map(|it| it.serial).collect::<Vec<_>>(),
+        [1, 2]
+    );
+}

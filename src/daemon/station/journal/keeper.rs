@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use prost::Message;
 use rusqlite::Result;
 
+use super::retention::SLACK_MS;
 use super::store::{Head, Store};
 use crate::election::NodeId;
 use crate::station::Tally;
@@ -44,6 +45,8 @@ pub struct Keeper {
     single_copy: i64,
     /// What each node is to be told once the partner has the rows up to this one.
     owed: BTreeMap<NodeId, (i64, Acknowledgement)>,
+    /// The time of each node's latest entry.
+    last_times: BTreeMap<u32, i64>,
     pub outbox: Vec<(NodeId, Content)>,
 }
 
@@ -58,6 +61,7 @@ impl Keeper {
             settled: None,
             sent: None,
             owed: BTreeMap::new(),
+            last_times: BTreeMap::new(),
             outbox: Vec::new(),
         })
     }
@@ -120,11 +124,11 @@ impl Keeper {
                             .last()
                             .map(|&Entry { boot, serial, .. }| Acknowledgement { boot, serial });
                         for entry in reports.entries {
-                            let entry = Entry {
-                                time_ms: unix_ms.saturating_sub(entry.time_ms),
-                                ..entry
-                            };
-                            added += i64::from(store.add(head, &entry, 0, unix_ms)?);
+                            let last_ms = self.last_times.entry(entry.node).or_default();
+                            let time_ms = in_order(unix_ms.saturating_sub(entry.time_ms), *last_ms);
+                            if store.add(head, &Entry { time_ms, ..entry }, 0, unix_ms)? {
+                                (added, *last_ms) = (added + 1, time_ms);
+                            }
                         }
                         owed.extend(last.map(|it| (from, (head.last_row, it))));
                     }
@@ -252,5 +256,15 @@ impl Keeper {
 
     pub fn deadline(&self) -> Option<Instant> {
         self.sent.map(|it| it.resend_at)
+    }
+}
+
+/// Reports take different times to come, which must not put a node's entries out of order.
+fn in_order(time_ms: i64, last_ms: i64) -> i64 {
+    let has_clock_jumped = last_ms > time_ms.saturating_add(SLACK_MS);
+    if has_clock_jumped {
+        time_ms
+    } else {
+        time_ms.max(last_ms)
     }
 }
