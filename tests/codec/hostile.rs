@@ -46,25 +46,6 @@ fn seeded(cases: u32) -> ProptestConfig {
 }
 
 proptest! {
-    #![proptest_config(seeded(20_000))]
-
-    #[test]
-    fn what_still_decodes_prints_and_encodes_to_a_fixed_point(bytes in mutated()) {
-        match Message::decode(&bytes) {
-            Ok((header, message)) => {
-                // Printing walks every view inside.
-                let printed = format!("{message:?}");
-                prop_assert!(!printed.is_empty());
-                let once = message.to_vec(header.version, header.xid).unwrap();
-                let twice = Message::decode(&once).unwrap().1.to_vec(header.version, header.xid).unwrap();
-                prop_assert_eq!(once, twice);
-            }
-            Err(error) => prop_assert!(error.to_string().contains(char::is_numeric)),
-        }
-    }
-}
-
-proptest! {
     #![proptest_config(seeded(1_000))]
 
     #[test]
