@@ -228,7 +228,10 @@ impl Cluster {
     }
 
     pub(super) fn next_reign(&mut self, master: NodeId) -> Reign {
-        self.term = self.term.max(self.directory.highest_term()) + 1;
+        self.term = self
+            .term
+            .max(self.directory.highest_term())
+            .saturating_add(1);
         Reign {
             term: self.term,
             master,
