@@ -256,7 +256,8 @@ impl Stand {
         let &(_, cause, next) =
             rows.find(|&&(from, cause, _)| from.contains(&self.state) && self.holds(cause, facts))?;
         if next.leads() && !self.state.leads() {
-            (self.epoch, self.audience, self.is_yielding) = (self.epoch + 1, 0, false);
+            (self.epoch, self.audience, self.is_yielding) =
+                (self.epoch.saturating_add(1), 0, false);
         }
         self.state = next;
         Some(cause)
