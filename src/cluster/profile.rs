@@ -100,7 +100,7 @@ impl Profile {
                 is_in_mesh: record.in_mesh,
                 is_station: record.is_station,
             },
-            capacity: record.capacity,
+            capacity: Some(record.capacity).filter(|it| it.is_finite() && *it >= 0.0)?,
             links: record.links.into_iter().filter_map(link).collect(),
             reign: Reign::from_parts(record.master, record.term),
             predecessor: Reign::from_parts(record.predecessor, record.predecessor_term),
