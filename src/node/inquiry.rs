@@ -73,7 +73,8 @@ impl Node {
         };
         let (count, more) = match *message {
             Message::FlowStatsReply { flows, more } => (flows.iter().count(), more),
-            _ => (0, false),
+            Message::Error(_) => (0, false),
+            _ => return false,
         };
         if inquiry.room > 0 {
             message
