@@ -76,7 +76,7 @@ impl<'a> FlowMod<'a> {
     }
 
     #[inline]
-    pub(super) fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+    pub(super) fn decode(version: Version, reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         Ok(Self {
             cookie: reader.u64()?,
             cookie_mask: reader.u64()?,
@@ -89,7 +89,7 @@ impl<'a> FlowMod<'a> {
             out_port: PortNo(reader.u32()?),
             out_group: reader.u32()?,
             flags: reader.u16()?,
-            importance: reader.u16()?,
+            importance: importance_in(version, reader.u16()?),
             fields: Match::decode(reader)?,
             instructions: Instructions::from_bytes(reader.rest())?,
         })
@@ -249,7 +249,7 @@ pub struct FlowStats<'a> {
 }
 
 impl<'a> Entry<'a> for FlowStats<'a> {
-    fn decode(_: Version, list: &mut &'a [u8]) -> Result<Self, DecodeError> {
+    fn decode(version: Version, list: &mut &'a [u8]) -> Result<Self, DecodeError> {
         let length = Reader::new("a flow entry", list).u16()?;
         let mut outer = Reader::new("a flow entry", list);
         let reader = &mut Reader::new("a flow entry", outer.take(length.into())?);
@@ -262,7 +262,7 @@ impl<'a> Entry<'a> for FlowStats<'a> {
             idle_timeout: reader.u16()?,
             hard_timeout: reader.u16()?,
             flags: reader.u16()?,
-            importance: reader.u16()?,
+            importance: importance_in(version, reader.u16()?),
             cookie: reader.pad(2)?.u64()?,
             packets: reader.u64()?,
             bytes: reader.u64()?,

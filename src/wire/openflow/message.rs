@@ -128,7 +128,7 @@ impl<'a> Message<'a> {
                 reader.rest(),
             ))?),
             MessageType::PACKET_OUT => Self::PacketOut(PacketOut::decode(reader)?),
-            MessageType::FLOW_MOD => Self::FlowMod(FlowMod::decode(reader)?),
+            MessageType::FLOW_MOD => Self::FlowMod(FlowMod::decode(version, reader)?),
             MessageType::FLOW_REMOVED => Self::FlowRemoved(FlowRemoved::decode(reader)?),
             MessageType::PORT_STATUS => Self::PortStatus(PortStatus::decode(version, reader)?),
             MessageType::BARRIER_REQUEST => Self::BarrierRequest,
