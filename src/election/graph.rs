@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
     utoipa::ToSchema,
 )]
 #[serde(transparent)]
+#[schema(maximum = 65_535)]
 pub struct NodeId(pub u16);
 
 impl fmt::Display for NodeId {

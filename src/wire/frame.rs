@@ -11,7 +11,11 @@ use super::text::as_text;
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Mac(pub [u8; 6]);
 
-as_text!(Mac, "02:00:00:00:00:01");
+as_text!(
+    Mac,
+    "02:00:00:00:00:01",
+    "^[0-9a-fA-F]{2}([:-][0-9a-fA-F]{2}){5}$"
+);
 
 impl Mac {
     pub const BROADCAST: Self = Self([0xff; 6]);

@@ -2,7 +2,7 @@
 
 /// Has a type be written by its `Display`, and read by its `FromStr` from text or a whole number.
 macro_rules! as_text {
-    ($type:ident, $example:literal) => {
+    ($type:ident, $example:literal $(, $pattern:expr)?) => {
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
@@ -23,7 +23,7 @@ macro_rules! as_text {
             fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
                 let text = utoipa::openapi::Object::builder();
                 let text = text.schema_type(utoipa::openapi::Type::String);
-                text.examples([$example]).into()
+                text.examples([$example])$(.pattern(Some($pattern)))?.into()
             }
         }
 
@@ -32,3 +32,12 @@ macro_rules! as_text {
 }
 
 pub(crate) use as_text;
+
+/// Describes a field whose text may be given as a bare number.
+#[derive(serde::Serialize, utoipa::ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes")]
+pub enum OrNumber<T> {
+    Text(T),
+    Number(u64),
+}

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::calls::{Task, json_response, to_json};
+use super::object::Object;
 use super::{Api, Refusal};
 use crate::election::NodeId;
 
@@ -40,7 +41,7 @@ pub struct Reloaded {
 #[utoipa::path(post, path = "/api/v1/handover", request_body = Handover, responses((status = OK, body = Handover)))]
 pub async fn handover(
     State(api): State<Api>,
-    Json(Handover { to, from }): Json<Handover>,
+    Json(Object(Handover { to, from })): Json<Object<Handover>>,
 ) -> Result<Response, Refusal> {
     let master = api.ask(move |_, node| match from {
         Some(from) if node.masters().all(|it| it != from) => Err(Refusal::conflict(format!(
@@ -79,7 +80,7 @@ impl Api {
 #[utoipa::path(post, path = "/api/v1/reload", request_body = Reload, responses((status = OK, body = Vec<Reloaded>)))]
 pub async fn reload(
     State(api): State<Api>,
-    Json(Reload { all }): Json<Reload>,
+    Json(Object(Reload { all })): Json<Object<Reload>>,
 ) -> Result<Json<Vec<Reloaded>>, Refusal> {
     let (own, before) = api.ask(|_, node| (node.id(), node.reachable())).await?;
     let old = api.reloader.plan();

@@ -25,6 +25,7 @@ pub struct FlowsQuery {
     pub switch: Dpid,
     /// Only the first so many, up to 100000 [default: 1000]
     #[arg(long, value_name = "N")]
+    #[param(maximum = 100_000)]
     pub limit: Option<u32>,
 }
 

@@ -5,6 +5,7 @@ mod calls;
 mod events;
 mod flows;
 mod guard;
+mod object;
 mod pages;
 mod rules;
 mod server;

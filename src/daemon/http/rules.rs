@@ -5,13 +5,20 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use utoipa::IntoParams;
 
+use super::object::Object;
 use super::{Api, Refusal};
 use crate::forwarding::{Rule, RuleState};
 use crate::node::{Node, RuleRefusal, RuleView};
 
 /// How long an answer waits for the switches' verdict on a rule.
 const VERDICT_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(IntoParams)]
+#[into_params(names("name"), parameter_in = Path)]
+#[expect(dead_code, reason = "it only describes")]
+struct RuleName(#[param(pattern = "^[0-9a-zA-Z][-_.0-9a-zA-Z]{0,63}$")] String);
 
 impl From<RuleRefusal> for Refusal {
     fn from(refusal: RuleRefusal) -> Self {
@@ -56,7 +63,7 @@ pub async fn rules(State(api): State<Api>) -> Result<Json<Vec<RuleView>>, Refusa
 }
 
 /// One rule.
-#[utoipa::path(get, path = "/api/v1/rules/{name}", params(("name" = String, Path)), responses((status = OK, body = RuleView)))]
+#[utoipa::path(get, path = "/api/v1/rules/{name}", params(RuleName), responses((status = OK, body = RuleView)))]
 pub async fn rule(
     State(api): State<Api>,
     Path(name): Path<String>,
@@ -65,11 +72,11 @@ pub async fn rule(
 }
 
 /// Adds or replaces a rule. Answers once it is on this node's disk, and on another's if any is in reach.
-#[utoipa::path(put, path = "/api/v1/rules/{name}", params(("name" = String, Path)), request_body = Rule, responses((status = OK, body = RuleView)))]
+#[utoipa::path(put, path = "/api/v1/rules/{name}", params(RuleName), request_body = Rule, responses((status = OK, body = RuleView)))]
 pub async fn set_rule(
     State(api): State<Api>,
     Path(name): Path<String>,
-    Json(new): Json<Rule>,
+    Json(Object(new)): Json<Object<Rule>>,
 ) -> Result<Json<RuleView>, Refusal> {
     api.change_rule(name.clone(), Some(new)).await?;
     let awaited = name.clone();
@@ -86,7 +93,7 @@ pub async fn set_rule(
 }
 
 /// Removes a rule, with the same promise.
-#[utoipa::path(delete, path = "/api/v1/rules/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+#[utoipa::path(delete, path = "/api/v1/rules/{name}", params(RuleName), responses((status = NO_CONTENT)))]
 pub async fn remove_rule(
     State(api): State<Api>,
     Path(name): Path<String>,

@@ -5,9 +5,11 @@ use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
+use utoipa::openapi::{ObjectBuilder, Type};
 use utoipa::{IntoParams, ToSchema};
 
 use super::calls::{Task, json_response, to_json};
+use super::object::Object;
 use super::{Api, Refusal};
 use crate::daemon::station::journal::{self, Filter, Line, Store};
 use crate::election::NodeId;
@@ -25,6 +27,7 @@ pub struct Switchover {}
 #[serde(deny_unknown_fields)]
 pub struct Note {
     /// Of up to 4,096 bytes.
+    #[schema(max_length = 4096)]
     pub text: String,
 }
 
@@ -35,12 +38,20 @@ pub struct HistoryQuery {
     /// In Unix seconds.
     pub since: Option<f64>,
     pub until: Option<f64>,
+    #[param(maximum = 65_535)]
     pub node: Option<u16>,
+    #[param(schema_with = kinds, required = false)]
     pub kind: Option<String>,
     /// Only the newest so many, up to 1,000,000. The default is 1,000.
+    #[param(maximum = 1_000_000)]
     pub limit: Option<u32>,
     #[serde(default)]
     pub csv: bool,
+}
+
+fn kinds() -> ObjectBuilder {
+    let text = ObjectBuilder::new().schema_type(Type::String);
+    text.enum_values(Some(journal::KINDS))
 }
 
 fn bad_request(cause: String) -> Refusal {
@@ -51,7 +62,7 @@ fn bad_request(cause: String) -> Refusal {
 #[utoipa::path(post, path = "/api/v1/station/switchover", request_body = Switchover, responses((status = OK, body = Switchover)))]
 pub async fn switchover(
     State(api): State<Api>,
-    Json(Switchover {}): Json<Switchover>,
+    Json(Object(Switchover {})): Json<Object<Switchover>>,
 ) -> Result<Response, Refusal> {
     api.perform_at(api.station().await?, Task::Switchover)
         .await
@@ -60,7 +71,10 @@ pub async fn switchover(
 
 /// Adds a line to the journal. Answers once it is acknowledged.
 #[utoipa::path(post, path = "/api/v1/station/notes", request_body = Note, responses((status = OK, body = Note)))]
-pub async fn note(State(api): State<Api>, Json(note): Json<Note>) -> Result<Json<Note>, Refusal> {
+pub async fn note(
+    State(api): State<Api>,
+    Json(Object(note)): Json<Object<Note>>,
+) -> Result<Json<Note>, Refusal> {
     if note.text.len() > LONGEST_NOTE {
         return Err(bad_request(format!(
             "a note has at most {LONGEST_NOTE} bytes"
@@ -83,6 +97,15 @@ pub async fn history(
 ) -> Result<Response, Refusal> {
     if query.limit > Some(MOST_HISTORY) {
         return Err(bad_request(format!("the limit is at most {MOST_HISTORY}")));
+    }
+    if [query.since, query.until]
+        .iter()
+        .flatten()
+        .any(|it| !it.is_finite())
+    {
+        return Err(bad_request(
+            "since and until are numbers of Unix seconds".into(),
+        ));
     }
     if query
         .kind

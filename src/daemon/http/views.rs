@@ -36,6 +36,7 @@ pub struct HostsQuery {
     pub switch: Option<Dpid>,
     /// Only the first so many [default: 1000]
     #[arg(long, value_name = "N")]
+    #[param(maximum = 4_294_967_295_u32)]
     pub limit: Option<u32>,
 }
 
@@ -49,6 +50,7 @@ pub struct PathQuery {
     pub to: Mac,
     /// The hosts' VLAN, if they are on one
     #[arg(long, value_name = "ID")]
+    #[param(maximum = 4094)]
     pub vlan: Option<u16>,
 }
 

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::wire::frame::Mac;
 use crate::wire::openflow::{Dpid, PortNo};
-use crate::wire::text::as_text;
+use crate::wire::text::{OrNumber, as_text};
 
 const LONGEST_NAME: usize = 64;
 const HIGHEST_PRIORITY: u16 = 10_000;
@@ -27,6 +27,7 @@ pub struct Rule {
     /// From 0 to 10000. Of the rules that fit a frame, the highest decides
     #[arg(long, value_name = "N", default_value_t = Rule::PRIORITY)]
     #[serde(default = "default_priority")]
+    #[schema(maximum = 10_000)]
     pub priority: u16,
     #[arg(long, value_name = "MAC")]
     pub src_mac: Option<Mac>,
@@ -34,6 +35,7 @@ pub struct Rule {
     pub dst_mac: Option<Mac>,
     /// From 1 to 4094, or 0 for untagged frames
     #[arg(long, value_name = "ID")]
+    #[schema(maximum = 4094)]
     pub vlan: Option<u16>,
     /// An IPv4 or IPv6 address or prefix
     #[arg(long, value_name = "PREFIX")]
@@ -43,6 +45,7 @@ pub struct Rule {
     pub dst_ip: Option<Prefix>,
     /// tcp, udp, sctp, icmp, arp, ip, ipv4, ipv6 or an IP protocol's number
     #[arg(long)]
+    #[schema(value_type = Option<OrNumber<Protocol>>, inline)]
     pub protocol: Option<Protocol>,
     /// One port of tcp, udp or sctp
     #[arg(long, value_name = "PORT")]
@@ -55,6 +58,7 @@ pub struct Rule {
     pub rate: Option<Rate>,
     /// For output: the switch
     #[arg(long, value_name = "DPID")]
+    #[schema(value_type = Option<OrNumber<Dpid>>, inline)]
     pub switch: Option<Dpid>,
     /// For output: only what comes in at this port
     #[arg(long, value_name = "PORT")]

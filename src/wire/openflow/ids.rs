@@ -36,7 +36,11 @@ impl fmt::Display for Version {
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Dpid(pub u64);
 
-as_text!(Dpid, "0000000000000001");
+as_text!(
+    Dpid,
+    "0000000000000001",
+    "^([0-9]{1,19}|0[xX][0-9a-fA-F]{1,16}|[0-9a-fA-F]{16}|[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){7})$"
+);
 
 impl fmt::Display for Dpid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
