@@ -89,7 +89,11 @@ fn from_switch(connection: &Connection, key: &Key, choices: &mut Choices) -> Opt
             encode(xid, Message::FeaturesReply(features))
         }
         2 => {
-            let ports: Vec<_> = (0..choices.below(4)).map(|_| port(choices)).collect();
+            let mut ports: Vec<_> = (0..choices.below(4)).map(|_| port(choices)).collect();
+            if choices.rarely() {
+                // As many as a message of 1.4 holds, or one of 1.3.
+                ports.resize(choices.of(&[909, 1023]), port(choices));
+            }
             let (ports, more) = (List::new(&ports), choices.rarely());
             encode(xid, Message::PortDescReply { ports, more })
         }

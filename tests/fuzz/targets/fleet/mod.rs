@@ -44,8 +44,8 @@ pub const RELAY: Target = Target {
 /// Any bytes are a valid input.
 fn samples() -> Vec<Vec<u8>> {
     let mut random = fastrand::Rng::with_seed(1);
-    let sample = |_| (0..400).map(|_| random.u8(..)).collect();
-    (0..64).map(sample).collect()
+    let sample = |length| (0..length).map(|_| random.u8(..)).collect();
+    (32..=2048).step_by(32).map(sample).collect()
 }
 
 fn play(bytes: &[u8], is_relay: bool) {
@@ -81,9 +81,8 @@ fn layout(choices: &mut Choices) -> Layout {
 fn act(rig: &mut Rig, choices: &mut Choices) -> Option<()> {
     let platform = choices.below(rig.layout.platforms());
     match choices.below(32) {
-        0..6 => rig.run_for(Duration::from_millis(
-            choices.of(&[1, 0, 1, 5, 30, 100, 300, 1100]),
-        )),
+        0 => rig.run_for(Duration::from_millis(choices.of(&[100, 100, 300, 1100]))),
+        1..6 => rig.run_for(Duration::from_millis(choices.of(&[0, 1, 1, 5, 30]))),
         6..14 => forge_openflow::forge(rig, choices)?,
         14..22 => forge_peer::forge(rig, choices)?,
         22..26 => rig.with_network(|it, now| it.send(now, HostId(platform), &host_frame(choices))),

@@ -9,7 +9,7 @@ use greylag::lab::sim::{Control, Layout, dpid, node_id, platform_of};
 use greylag::lab::switch::{self, Config, Direction};
 use greylag::node::{ConnectionId, Node, Output, Settings, Transmit, tiebreak};
 use greylag::station;
-use greylag::wire::openflow::Dpid;
+use greylag::wire::openflow::{Dpid, Version, Versions};
 use greylag::wire::peer::Purpose;
 use greylag::wire::peer::proto::Envelope;
 use greylag::wire::vrrp::Advert;
@@ -328,12 +328,16 @@ impl Rig {
     }
 }
 
-/// Each platform has a switch, with a host on port 1.
+/// Each platform has a switch, with a host on port 1. The second speaks only OpenFlow 1.3.
 fn network(layout: &Layout) -> Network {
     let mut network = Network::new();
     let radio = |platform| network::Endpoint::new(dpid(platform).0, 2);
     for platform in 0..layout.platforms() {
-        network.add_switch(Config::new(dpid(platform)));
+        let mut config = Config::new(dpid(platform));
+        if platform == 1 {
+            config.versions = Versions::only(Version::V1_3);
+        }
+        network.add_switch(config);
         network.add_host(network.free_port(dpid(platform)));
         if layout.control == Control::Radio {
             network.add_radio(radio(platform));
