@@ -11,7 +11,7 @@ use super::Target;
 pub const GRAPHML: Target = Target {
     name: "graphml",
     check: check_graphml,
-    samples: || vec![TRIANGLE.into(), WITH_ENTITY.into()],
+    samples: || vec![TRIANGLE.into(), NESTED.into()],
 };
 
 pub const NS2: Target = Target {
@@ -32,8 +32,10 @@ const TRIANGLE: &str = r#"<graphml xmlns="http://graphml.graphdrawing.org/xmlns"
 <node id="1"><data key="b">3e2</data><data key="label">x</data></node><node id="2"/>
 <edge source="0" target="1"/><edge source="2" target="1"/><edge source="0" target="2"/></graph></graphml>"#;
 
-const WITH_ENTITY: &str = r#"<?xml version="1.0"?><!DOCTYPE graphml [<!ENTITY n "<node id='1'/>">]>
-<graphml><graph><node id="0"><graph>&n;</graph></node><edge source="0" target="1"/></graph></graphml>"#;
+const NESTED: &str = r#"<?xml version="1.0"?><!DOCTYPE graphml>
+<graphml><graph><node id="0"/><node id="box"><graph>
+<node id="1"><data><Shape><NodeLabel>a &amp; b</NodeLabel></Shape></data></node>
+</graph></node><edge source="0" target="1"/></graph></graphml>"#;
 
 const JUMPS: &str = r#"$node_(0) set X_ 0; $node_(0) set Y_ 1e3; $node_(0) set Z_ 0 # a comment
 $node_(7) set X_ -5.5; $node_(7) set Y_ 2
