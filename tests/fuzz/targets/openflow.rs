@@ -86,9 +86,13 @@ fn check_message(bytes: &[u8]) {
     let once = message.to_vec(version, xid).unwrap();
     let (_, again) = Message::decode(&once).unwrap();
     assert_eq!(again.to_vec(version, xid).unwrap(), once);
-    // In 1.3, the reasons that only 1.4 has are folded into others.
-    let is_folded = matches!(message, Message::SetAsync(_) | Message::GetAsyncReply(_));
-    assert!(describe(&again) == describe(&message) || is_folded && version == Version::V1_3);
+    match message {
+        // In 1.3, the reasons that only 1.4 has are folded into others.
+        Message::SetAsync(_) | Message::GetAsyncReply(_) => {
+            assert!(again == message || version == Version::V1_3);
+        }
+        _ => assert_eq!(describe(&again), describe(&message)),
+    }
     if let Message::Other { body, .. } = message {
         check_body(body);
     }
