@@ -10,7 +10,7 @@ use super::standing::Standing;
 use crate::wire::peer::proto::{Notice, notice};
 
 /// The pause between hellos on a link that nothing depends on.
-pub const HELLO_PERIOD: Duration = Duration::from_secs(1);
+const HELLO_PERIOD: Duration = Duration::from_secs(1);
 const ROUND_TRIP_SAMPLES: usize = 8;
 /// Delays are rounded to this, so that noise does not decide an election.
 const DELAY_STEP: Duration = Duration::from_micros(100);
@@ -104,7 +104,7 @@ impl Link {
         self.signal.is_none_or(|it| it.is_steady())
     }
 
-    /// Whether this other run of the neighbour has hailed for longer than a restart takes to show.
+    /// Whether this other run of the neighbour has been heard for longer than a restart takes to show.
     pub fn is_twin(&mut self, now: Instant, boot: u64) -> bool {
         self.up
             && !self.guard.trusts(boot)

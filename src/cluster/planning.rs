@@ -176,8 +176,9 @@ impl Cluster {
     }
 
     fn relieve_overload(&mut self, now: Instant) {
-        let is_staying = |id| self.directory.profile(id).is_some_and(|it| !it.leaving);
-        let mut graph = self.directory.graph(None, is_staying);
+        let mut graph = self
+            .directory
+            .graph(None, |id| self.directory.is_staying(id));
         // Room is of no use on a node that misses the switches.
         let held = || {
             self.directory
@@ -290,7 +291,7 @@ impl Cluster {
                 info!("handing over to node {heir}, as asked");
                 self.appoint(now, reign, heir, true);
             }
-            _ => self.relay_content(now, reign.master, Content::Handover(number(heir))),
+            _ => self.send(now, reign.master, Content::Handover(number(heir))),
         }
         Ok(heir)
     }
@@ -327,7 +328,8 @@ fn with_headroom(graph: &Graph, except: Option<NodeId>) -> Graph {
     margined
 }
 
-/// On one flat network no node is, whatever the loads and the noise in the delays.
+/// Whether a candidate is so much better placed that a move pays. On one flat network no node is,
+/// whatever the loads and the noise in the delays.
 fn is_clearly_better(graph: &Graph, candidate: NodeId, master: NodeId) -> bool {
     let members: BTreeSet<_> = graph.nodes().map(|it| it.id).collect();
     let measure = |master| {

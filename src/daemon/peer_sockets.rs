@@ -17,7 +17,7 @@ use super::Plan;
 use super::interfaces::Interfaces;
 use super::peer_streams::{Incoming, Outgoing};
 use super::routes::Table;
-use super::socket::{Acceptor, Source, watch, would_block};
+use super::socket::{Acceptor, Source, register_stream, would_block};
 use crate::election::NodeId;
 use crate::node::{Channel, Node, Receipt, Routes, Transmit};
 
@@ -140,7 +140,7 @@ impl PeerSockets {
                 Some(Ok((length, source))) => {
                     let receipt = node.receive_from_peer(now, source, &self.buffer[..length]);
                     if let Some(Receipt::Hail { from, is_answering }) =
-                        receipt.filter(|_| self.interfaces.reach(source))
+                        receipt.filter(|_| self.interfaces.lead_to(source))
                     {
                         self.locate(now, from, source, is_answering);
                     }
@@ -154,7 +154,7 @@ impl PeerSockets {
                 break;
             };
             // A stream that cannot be set up is dropped, and its dialler tries again.
-            let _ = self.adopt(now, registry, stream, source);
+            let _ = self.adopt(now, node, registry, stream, source);
         }
         if std::mem::take(&mut self.has_frames) {
             self.incoming.retain(|_, incoming| {
@@ -168,6 +168,7 @@ impl PeerSockets {
     fn adopt(
         &mut self,
         now: Instant,
+        node: &mut Node,
         registry: &Registry,
         mut stream: TcpStream,
         source: SocketAddr,
@@ -177,8 +178,9 @@ impl PeerSockets {
             let least_wanted = streams.min_by_key(|(_, it)| (it.is_proved, it.accepted_at));
             let (index, _) = least_wanted.expect("there are many");
             self.incoming.remove(index);
+            node.over_limit.peer_streams += 1;
         }
-        watch(
+        register_stream(
             &mut stream,
             registry,
             Source::FromPeer(self.incoming.vacant_key()),
@@ -231,10 +233,9 @@ impl PeerSockets {
         match message {
             Transmit::Hail(bytes) => self.interfaces.hail(now, &self.datagrams, &bytes),
             Transmit::HangUp(id) => {
-                _ = self
-                    .outgoing
-                    .get_mut(&id)
-                    .map(|it| *it = Outgoing::new(it.address))
+                if let Some(outgoing) = self.outgoing.get_mut(&id) {
+                    *outgoing = Outgoing::new(outgoing.address);
+                }
             }
             Transmit::To(id, channel, bytes) => {
                 // Its hails may have come by an interface that is not listed.
@@ -245,7 +246,7 @@ impl PeerSockets {
                 if channel == Channel::Datagram {
                     // A datagram that cannot be sent is a lost one, and those are resent.
                     let _ = self.datagrams.send_to(&bytes, outgoing.address);
-                } else if let Err(error) = outgoing.send(&bytes) {
+                } else if let Err(error) = outgoing.send(node, &bytes) {
                     outgoing.fail(now, node, registry, id, &error);
                 }
             }

@@ -21,7 +21,6 @@ use crate::wire::openflow::{Dpid, FlowRemoved, FlowStats, List};
 const PAUSE: Duration = Duration::from_secs(2);
 const STAGGER: Duration = Duration::from_millis(15);
 const PAUSE_PER_FLOW: Duration = Duration::from_micros(200);
-
 /// On a moving mesh there are always new links, and the flows are read over the radios.
 const SHORTCUT_PAUSE_PER_FLOW: Duration = Duration::from_millis(2);
 /// The reroutes that one audit may start. The rest are left to the next.
@@ -76,6 +75,11 @@ impl Forwarding {
         }
     }
 
+    /// Notes that a switch's flows to a host must be checked once that is found.
+    pub(super) fn strand(&mut self, dpid: Dpid, host: Host) {
+        self.stranded.entry(dpid).or_default().insert(host.plain());
+    }
+
     /// A host has been found, to which some flows seemed to lead nowhere.
     pub(super) fn audit_stranded(&mut self, cx: &mut dyn Context, host: Host) {
         for (&dpid, _) in self.stranded.iter().filter(|(_, it)| it.contains(&host)) {
@@ -95,10 +99,8 @@ impl Forwarding {
                 self.own_radios(dpid)
                     .into_iter()
                     .for_each(|it| install_radio_flow(cx, it.into()));
-
                 install_base(cx, dpid);
             }
-
             (Some(Kind::Guard), Some(inlet)) => install_guard(cx, inlet),
             (Some(Kind::Radio), Some(inlet)) if self.is_radio_flow_wanted(inlet) => {
                 install_radio_flow(cx, inlet)
@@ -156,7 +158,7 @@ impl Forwarding {
                     audit.has_doubts = true;
                 }
                 (Verdict::Doubtful, Some(flow)) => {
-                    self.stranded.entry(dpid).or_default().insert(flow.hosts[1]);
+                    self.strand(dpid, flow.hosts[1]);
                     audit.has_doubts = true;
                 }
                 _ => {}

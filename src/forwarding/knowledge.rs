@@ -16,7 +16,6 @@ use super::records::Fact;
 use super::timers::Timer;
 use super::topology::{Seen, Sighting, Switch};
 use super::{Forwarding, Held};
-
 use crate::wire::openflow::{Dpid, PortNo};
 
 const HOSTS_PER_PORT: usize = 16_384;
@@ -85,7 +84,7 @@ impl Forwarding {
     pub(super) fn release(&mut self, cx: &mut dyn Context, dpid: Dpid, taken: bool) {
         let trials = self.held.get(&dpid).into_iter().flat_map(|it| &it.trials);
         for port in trials.map(|(&port, _)| port).collect::<Vec<_>>() {
-            self.take_trial(Place { dpid, port });
+            self.remove_trial(Place { dpid, port });
         }
         self.held.remove(&dpid);
         self.stranded.remove(&dpid);
@@ -93,7 +92,13 @@ impl Forwarding {
         if !self.is_vacant(cx, dpid) {
             return;
         }
-        let grace = if taken { VACANCY_GRACE } else { HANDOVER_GRACE };
+        // When no switch is left, the fault is likelier this node's than theirs.
+        let may_forward_on = taken || self.held.is_empty();
+        let grace = if may_forward_on {
+            VACANCY_GRACE
+        } else {
+            HANDOVER_GRACE
+        };
         self.timers.set(Timer::Forget(dpid), cx.now() + grace);
     }
 
@@ -103,7 +108,7 @@ impl Forwarding {
         }
     }
 
-    pub(super) fn is_vacant(&self, cx: &dyn Context, dpid: Dpid) -> bool {
+    fn is_vacant(&self, cx: &dyn Context, dpid: Dpid) -> bool {
         self.topology.switches().contains_key(&dpid)
             && !self.held.contains_key(&dpid)
             && self.holder_elsewhere(cx, dpid).is_none()
@@ -168,9 +173,10 @@ impl Forwarding {
         let adds = self.hosts.place(host).is_none();
         let is_full = adds && self.hosts.count() >= HOSTS_IN_ALL;
         if self.hosts.count_at(place) < HOSTS_PER_PORT && !is_full {
-            self.assert(cx, Fact::Host(host, Some(place)));
+            self.assert(cx, Fact::Host(host.plain(), Some(place)));
             return true;
         }
+        self.hosts_refused += 1;
         if !std::mem::replace(&mut self.is_crowded, true) {
             let Place { dpid, port } = place;
             warn!(
@@ -260,6 +266,10 @@ impl Forwarding {
                 if switch.as_ref().is_some_and(|it| it.holder != cx.node()) {
                     self.timers.cancel(Timer::Forget(dpid));
                 }
+                // Its links may have been heard of first, and become usable only now.
+                if switch.is_some() && !self.topology.switches().contains_key(&dpid) {
+                    self.schedule_shortcuts(cx);
+                }
                 self.topology.set_switch(dpid, switch);
             }
             Fact::Sighting(sighting, seen) => self.apply_sighting(cx, sighting, seen),
@@ -292,12 +302,12 @@ impl Forwarding {
         let new_inlet = self.topology.inlet(sighting);
         if old_inlet != new_inlet && self.is_own_radio(sighting.at) {
             let is_labelled = |it: &Inlet| it.label != Label::NONE;
-            old_inlet
-                .filter(is_labelled)
-                .inspect(|&it| delete_radio_flow(cx, it));
-            new_inlet
-                .filter(is_labelled)
-                .inspect(|&it| install_radio_flow(cx, it));
+            if let Some(inlet) = old_inlet.filter(is_labelled) {
+                delete_radio_flow(cx, inlet);
+            }
+            if let Some(inlet) = new_inlet.filter(is_labelled) {
+                install_radio_flow(cx, inlet);
+            }
         }
         let (Sighting { at, from }, is_usable) = (sighting, self.topology.is_usable(sighting));
         if is_usable != was_usable && self.held.contains_key(&at.dpid) {

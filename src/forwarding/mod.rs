@@ -19,20 +19,22 @@ mod rules;
 mod timers;
 mod topology;
 mod trees;
+mod trial;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
+use foldhash::fast::FixedState;
+
 pub use app::{App, Context, Event, Handled, Place, PortName, PortState};
 pub use flows::{Kind as FlowKind, RULE_TABLE};
-use foldhash::fast::FixedState;
 pub use inventory::{Census, HostView, LinkEnd, LinkView, PathError, PathStep, PortKind, PortView};
 pub use rules::{
     Action, Prefix, Progress, Protocol, Rate, Rejection, Rule, RuleError, RuleState, Rules, digest,
 };
 
 use self::audit::Audit;
-use self::discovery::{Heard, Trial};
+use self::discovery::Heard;
 use self::flows::{Inlet, Label, PathFlow};
 use self::hosts::{Host, Hosts};
 use self::recent::RecentFloods;
@@ -41,7 +43,7 @@ use self::reroute::Reroute;
 use self::rules::{Delivery, Ruleset};
 use self::timers::{Timer, Timers};
 use self::topology::{Sighting, Switch, Topology};
-
+use self::trial::Trial;
 use crate::wire::openflow::{Dpid, Message, PacketIn, PortNo};
 use crate::wire::peer::{Key, Purpose};
 
@@ -74,6 +76,7 @@ pub struct Forwarding {
     held: HashMap<Dpid, Held, FixedState>,
     /// Whether a host has been turned away since room was last made.
     is_crowded: bool,
+    pub(crate) hosts_refused: u64,
     timers: Timers,
     recent_floods: RecentFloods,
     /// Counts changes to the topology and the hosts.
@@ -83,9 +86,9 @@ pub struct Forwarding {
     is_hearing_stale: bool,
     /// The held switches with flows to these hosts that may lead nowhere.
     stranded: BTreeMap<Dpid, BTreeSet<Host>>,
-
     /// The bytes of the frames that wait for a trial to end.
     waiting_bytes: usize,
+    pub(crate) frames_not_kept: u64,
     /// The earliest time for probing every edge port out of turn.
     next_full_probe: Option<Instant>,
 }
@@ -103,14 +106,15 @@ impl Forwarding {
             hosts: Hosts::new(u128::from_be_bytes(seed) as u64),
             held: HashMap::default(),
             is_crowded: false,
+            hosts_refused: 0,
             timers: Timers::default(),
             recent_floods: RecentFloods::default(),
             revision: 0,
             census: Default::default(),
             is_hearing_stale: true,
             stranded: BTreeMap::new(),
-
             waiting_bytes: 0,
+            frames_not_kept: 0,
             next_full_probe: None,
         }
     }

@@ -1,6 +1,5 @@
-//! Emulated switches and networks, for tests and drills.
-
-pub mod topology;
+//! What tests and measures a controller: emulated switches, the drill, the benchmarks, the simulator
+//! and the experiments.
 
 pub mod bench;
 pub mod drill;
@@ -11,3 +10,5 @@ pub mod mobility;
 pub mod network;
 pub mod sim;
 pub mod switch;
+mod test_frame;
+pub mod topology;

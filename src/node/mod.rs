@@ -3,8 +3,10 @@
 //! A driver feeds a [`Node`] what has arrived, calls [`Node::step`] once [`Node::deadline`] has
 //! come, and carries out each [`Output`]. The daemon does so with sockets, and the lab without.
 
+mod admission;
 mod chronicle;
 mod complaints;
+mod connections;
 mod context;
 mod custody;
 mod dialler;
@@ -32,6 +34,10 @@ use std::fmt::Display;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+use tracing::info;
+
+pub use admission::Room;
 pub use chronicle::{Occasion, Succession};
 pub use complaints::Complaint;
 pub use context::AppMaker;
@@ -39,10 +45,8 @@ pub use failover::{Cause, Failover};
 pub use ground::{SwitchoverError, tiebreak};
 pub use overview::{Neighbour, NodeView, Overview, Presence, StationView, SwitchView};
 pub use rulebook::{RuleRefusal, RuleSource, RuleView};
-use serde_json::json;
-pub use status::{Counters, NodeRole, RuleCounts, StationStatus, Status, SwitchStatus};
+pub use status::{Counters, NodeRole, OverLimit, RuleCounts, StationStatus, Status, SwitchStatus};
 pub use switches::ConnectionId;
-use tracing::info;
 pub use vigil::ControllerState;
 pub use vitals::{Latency, Website};
 
@@ -108,7 +112,7 @@ pub struct Node {
     app: Box<dyn App>,
     relay: Option<Relay>,
     /// Whether C(v) is to follow what the relayed controller is seen to manage.
-    is_capacity_relayed: bool,
+    is_capacity_auto: bool,
     dialler: Dialler,
     mesh: MeshView,
     ground: Option<Ground>,
@@ -126,15 +130,15 @@ pub struct Node {
     outputs: VecDeque<Output>,
     timeline: Timeline,
     counters: Counters,
+    /// The driver adds what its own limits refuse.
+    pub over_limit: OverLimit,
     longest_round_trip: Duration,
-
     /// A connection made after this comes too late to confirm that the last master is gone.
     succession_ends: Instant,
     /// A lone winner claims nothing until this time, and until it has heard from every switch.
     listening_until: Option<Instant>,
     secede_at: Option<Instant>,
     leave_by: Option<Instant>,
-
     next_step: Instant,
     last_review: Instant,
     next_review: Instant,
@@ -167,7 +171,7 @@ impl Node {
                 None => app.make(Forwarding::new(&settings.key, settings.boot)),
             },
             relay: settings.relay.map(|address| Relay::new(now, address)),
-            is_capacity_relayed: settings.is_capacity_auto,
+            is_capacity_auto: settings.is_capacity_auto,
             dialler: Dialler::default(),
             mesh: MeshView::default(),
             ground: station.map(|it| Ground::new(now, it)),
@@ -183,6 +187,7 @@ impl Node {
             outputs: VecDeque::new(),
             timeline: Timeline::default(),
             counters: Counters::default(),
+            over_limit: OverLimit::default(),
             longest_round_trip: Duration::ZERO,
             succession_ends: now,
             listening_until: None,
@@ -201,7 +206,7 @@ impl Node {
     /// Takes a changed fleet file. Its own id, boot, station and interfaces must be as they were.
     pub fn reconfigure(&mut self, now: Instant, settings: &Settings) {
         self.cluster.reconfigure(now, settings);
-        self.is_capacity_relayed = settings.is_capacity_auto;
+        self.is_capacity_auto = settings.is_capacity_auto;
         self.offer_key(&settings.key);
         self.publish_vitals(now);
         self.review_soon(now);
@@ -223,8 +228,8 @@ impl Node {
 
     /// Sends a request or an answer to the API of a node. It arrives at most once.
     pub fn send_call(&mut self, now: Instant, to: NodeId, call: Call) {
-        self.cluster.relay_call(now, to, call);
-        self.next_step = self.next_step.min(now);
+        self.cluster.send_to_api(now, to, call);
+        self.step_soon(now);
     }
 
     /// Tells the node the time, before it is given anything that arrived while the driver slept.
@@ -250,7 +255,7 @@ impl Node {
     ) -> Option<Receipt> {
         let received = self.cluster.receive(now, bytes);
         match &received {
-            Ok(_) => self.next_step = self.next_step.min(now),
+            Ok(_) => self.step_soon(now),
             // Networks duplicate too, so this is no cause for alarm.
             Err(Rejection::Replayed) => {}
             Err(rejection) => self.warn(
@@ -273,7 +278,7 @@ impl Node {
     /// Takes proof that a peer's process has ended: its stream closed, and a new one was refused.
     pub fn peer_died(&mut self, now: Instant, peer: NodeId) {
         self.cluster.neighbour_died(now, peer);
-        self.next_step = self.next_step.min(now);
+        self.step_soon(now);
     }
 
     /// Has this node's master hand over, to the best other node if none is named. Yields the heir.
@@ -338,10 +343,9 @@ impl Node {
             self.send_to_station(now, to, batch);
             self.step_cluster(now);
         }
-        let others = self.ground.as_ref().and_then(Ground::deadline);
-        self.next_step = others
-            .into_iter()
-            .fold(self.cluster.deadline().min(self.next_review), Instant::min);
+        let next = self.cluster.deadline().min(self.next_review);
+        let ground = self.ground.as_ref().and_then(Ground::deadline);
+        self.next_step = ground.map_or(next, |at| at.min(next));
     }
 
     fn step_cluster(&mut self, now: Instant) {
@@ -371,7 +375,7 @@ impl Node {
                     let (key, value) = (&key[..], value.as_deref());
                     self.tell_app(now, forwarding::Event::Record { key, value });
                 }
-                cluster::Event::Relayed(bytes) => {
+                cluster::Event::Told(bytes) => {
                     self.tell_app(now, forwarding::Event::Told(&bytes));
                 }
                 cluster::Event::Rule(name) => self.take_rule(&name),
@@ -381,6 +385,11 @@ impl Node {
         }
         self.step_rules(now);
         self.step_ground(now);
+    }
+
+    /// Brings the deadline forward, since there is something to act on.
+    fn step_soon(&mut self, now: Instant) {
+        self.next_step = self.next_step.min(now);
     }
 
     /// A review looks at every switch, so with many of them changes are gathered for a while.
@@ -407,16 +416,7 @@ impl Node {
             self.review_keys(now);
             self.complaints.expire(now);
         }
-
-        let is_reporting =
-            self.reporter.waiting() > 0 && self.cluster.directory().collector().is_some();
-        let has_left_ground = self.ground.as_ref().is_none_or(Ground::has_left);
-        let has_heir = self.cluster.has_company();
-        let serves = self.switches.attached().any(|(.., it)| it.load.is_some());
-        if self
-            .leave_by
-            .is_some_and(|by| now >= by || !(has_heir && serves || is_reporting) && has_left_ground)
-        {
+        if self.may_exit(now) {
             self.outputs.push_back(Output::Exit);
         }
         self.reviewed = self.cluster.directory().revision();
@@ -429,6 +429,18 @@ impl Node {
             .next_beat
             .min(self.secede_at.unwrap_or(now + period))
             .min(now + period);
+    }
+
+    /// Whether it is shutting down, and has handed everything on or run out of time.
+    fn may_exit(&self, now: Instant) -> bool {
+        let Some(leave_by) = self.leave_by else {
+            return false;
+        };
+        let serves = self.switches.attached().any(|(.., it)| it.is_served());
+        let awaits_heir = serves && self.cluster.has_company();
+        let is_reporting = self.reporter.waiting() > 0 && self.collector().is_some();
+        let has_left_ground = self.ground.as_ref().is_none_or(Ground::has_left);
+        now >= leave_by || !awaits_heir && !is_reporting && has_left_ground
     }
 
     fn sample_loads(&mut self, now: Instant) {

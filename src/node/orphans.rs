@@ -29,7 +29,8 @@ impl Node {
                 proven = proven.or(Some(dpid));
             }
         }
-        self.secede_at = proven.map(|dpid| self.secede_at.unwrap_or(now + self.turn(dpid)));
+        self.secede_at =
+            proven.map(|dpid| self.secede_at.unwrap_or(now + self.wait_to_secede(dpid)));
         if let Some(dpid) = proven.filter(|_| self.secede_at.is_some_and(|at| now >= at)) {
             warn!("no master reaches switch {dpid}: taking over");
             let connection = self.switches.find(dpid).map(|id| &self.switches[id]);
@@ -40,7 +41,7 @@ impl Node {
         }
     }
 
-    /// In order.
+    /// The switches that answer this node and no master, in order of dpid.
     fn orphans(&self, now: Instant) -> Vec<Dpid> {
         let connecting =
             CONNECTING + self.catching_up() + self.cluster.directory().span() * HANDSHAKE_TRIPS;
@@ -55,7 +56,7 @@ impl Node {
                 && !self.is_pinned(*dpid)
                 && !rivals.any(|holdings| holdings.reached.contains(dpid))
                 && now - connection.session.since() >= connecting
-                && (settled || !dialable.contains_key(dpid) && connection.load.is_none())
+                && (settled || !dialable.contains_key(dpid) && !connection.is_served())
                 && !self.is_occupied(now, &connection.custody, None)
         });
         let mut orphans: Vec<_> = orphans.map(|(_, dpid, _)| dpid).collect();
@@ -64,15 +65,13 @@ impl Node {
     }
 
     /// How long to wait for the master to recover, and for each fitter node to act first.
-    fn turn(&self, dpid: Dpid) -> Duration {
+    fn wait_to_secede(&self, dpid: Dpid) -> Duration {
         let directory = self.cluster.directory();
         let order = |id| (directory.fitness(id), std::cmp::Reverse(id));
         let own = order(self.cluster.id());
-        let reaches = |&id: &_| {
-            let profile = directory.profile(id);
-            profile.is_some_and(|it| it.holdings.reached.contains(&dpid))
-        };
-        let others = directory.reachable().filter(reaches);
+        let others = directory
+            .reachable()
+            .filter(|&id| directory.reaches(id, dpid));
         let ahead = others.filter(|&id| order(id) > own).count() as u32;
         (self.cluster.timing().echo_interval + directory.span()) * (ahead + 1)
     }

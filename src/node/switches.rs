@@ -1,6 +1,6 @@
 //! A node's connections to switches: which is whose, and which have bytes to write.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
 use foldhash::fast::FixedState;
@@ -12,8 +12,9 @@ use super::relaying::Redial;
 use crate::switch::{Inbox, Load, Session};
 use crate::wire::openflow::{Dpid, Message, Versions};
 
+const HANDSHAKE_BACKLOG: usize = 128 << 10;
 const BACKLOG: usize = 1 << 20;
-const LARGEST_BACKLOG: usize = 32 << 20;
+pub const LARGEST_BACKLOG: usize = 32 << 20;
 
 /// Names a connection until the driver reports it closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,7 +64,7 @@ pub struct Connection {
     /// The switch that this node meant to reach, if it made the connection.
     pub dialled: Option<Dpid>,
     pub custody: Custody,
-    /// Present while the app has the switch.
+    /// Present while the switch is served.
     pub load: Option<Load>,
     pub packet_ins: u64,
     pub inquiries: Vec<Inquiry>,
@@ -74,6 +75,12 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// Whether the app has the switch: this node is its master, and it answers.
+    #[inline]
+    pub fn is_served(&self) -> bool {
+        self.load.is_some()
+    }
+
     /// Whether so much waits to be written that its packets are better dropped. Reading must go
     /// on, since a switch whose replies are not read stops reading too.
     #[inline]
@@ -85,7 +92,9 @@ impl Connection {
     pub fn is_clogged(&self) -> bool {
         match self.state {
             State::Attached(_) => self.session.outbox.len() > LARGEST_BACKLOG,
-            State::Handshaking | State::Contending { .. } => self.is_backlogged(),
+            State::Handshaking | State::Contending { .. } => {
+                self.session.outbox.len() > HANDSHAKE_BACKLOG
+            }
             State::Closing => false,
         }
     }
@@ -95,6 +104,7 @@ impl Connection {
 pub struct Switches {
     connections: Slab<Connection>,
     attached: HashMap<Dpid, ConnectionId, FixedState>,
+    handshakes: BTreeSet<(Instant, ConnectionId)>,
     writable: Vec<ConnectionId>,
 }
 
@@ -119,6 +129,9 @@ impl Switches {
             relayed: Redial::default(),
             queued: false,
         }));
+        self.handshakes
+            .extend(dialled.is_none().then_some((now, id)));
+        // Its HELLO waits to be written.
         self.session(id);
         id
     }
@@ -129,12 +142,18 @@ impl Switches {
     }
 
     pub fn set_state(&mut self, id: ConnectionId, state: State) {
+        self.handshakes.remove(&(self[id].session.since(), id));
         if let State::Attached(dpid) = std::mem::replace(&mut self[id].state, state) {
             self.attached.remove(&dpid);
         }
         if let State::Attached(dpid) = state {
             self.attached.insert(dpid, id);
         }
+    }
+
+    /// The connections that switches made and that are still handshaking, oldest first.
+    pub fn handshakes(&self) -> &BTreeSet<(Instant, ConnectionId)> {
+        &self.handshakes
     }
 
     pub fn find(&self, dpid: Dpid) -> Option<ConnectionId> {
@@ -175,7 +194,7 @@ impl Switches {
     /// Sends to a switch that the app has.
     #[inline]
     pub fn send(&mut self, dpid: Dpid, message: &Message) -> Option<u32> {
-        let id = self.find(dpid).filter(|&id| self[id].load.is_some())?;
+        let id = self.find(dpid).filter(|&id| self[id].is_served())?;
         self.session(id).send(message).ok()
     }
 

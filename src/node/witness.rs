@@ -64,14 +64,14 @@ impl Node {
             self.next_beat = now + self.cluster.timing().echo_interval;
         }
         let is_due = |it: &Connection| {
-            it.load.is_some() && it.custody.next_heartbeat.is_none_or(|at| now >= at)
+            it.is_served() && it.custody.next_heartbeat.is_none_or(|at| now >= at)
         };
         let pinned = self
             .switches
             .attached()
             .filter(|&(_, dpid, it)| is_due(it) && self.is_pinned_here(dpid));
         let pinned: Vec<_> = pinned.map(|(id, ..)| id).collect();
-        self.send_heartbeat(now, &pinned, None, self.heartbeat_hold());
+        self.send_heartbeat_on(now, &pinned, None, self.heartbeat_hold());
         if self.cluster.profile().holdings.held.is_empty() {
             return;
         }
@@ -81,11 +81,11 @@ impl Node {
         }
         let (held, (_, witnesses)) = (&self.cluster.profile().holdings.held, &self.witnesses);
         let due = self.switches.attached().filter(|(_, dpid, connection)| {
-            let is_witness = is_beat_due && connection.load.is_some() && witnesses.contains(dpid);
+            let is_witness = is_beat_due && connection.is_served() && witnesses.contains(dpid);
             (is_due(connection) || is_witness) && held.contains(dpid)
         });
         let due: Vec<_> = due.map(|(id, ..)| id).collect();
-        self.send_heartbeat(
+        self.send_heartbeat_on(
             now,
             &due,
             Some(self.cluster.standing(now)),
@@ -93,7 +93,7 @@ impl Node {
         );
     }
 
-    fn send_heartbeat(
+    fn send_heartbeat_on(
         &mut self,
         now: Instant,
         connections: &[ConnectionId],
@@ -127,9 +127,9 @@ impl Node {
         let served = self
             .switches
             .attached()
-            .filter(|&(_, dpid, it)| it.load.is_some() && !self.is_pinned_here(dpid));
+            .filter(|&(_, dpid, it)| it.is_served() && !self.is_pinned_here(dpid));
         let served: Vec<_> = served.map(|(id, ..)| id).collect();
-        self.send_heartbeat(now, &served, None, Duration::ZERO);
+        self.send_heartbeat_on(now, &served, None, Duration::ZERO);
     }
 
     pub(super) fn take_heartbeat(&mut self, now: Instant, id: ConnectionId, frame: &[u8]) {
@@ -165,7 +165,7 @@ impl Node {
                 {
                     self.give_up_switches(now);
                 }
-                self.next_step = self.next_step.min(now);
+                self.step_soon(now);
             }
         }
         self.switches[id].custody.occupant = Some(occupant);

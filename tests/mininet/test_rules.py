@@ -1,14 +1,15 @@
 """Rules on a ring of three switches. Host h4 shares s1 with h1."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
-from checks import Ping
+from checks import Ping, limit_table
 from frames import TCP, Frame, Probe, wire
 from lab import ovs
 from lab.node import Fault
-from lab.system import LabError, require, run, wait_for
+from lab.system import LabError, require, wait_for
 
 pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag")]
 
@@ -134,6 +135,24 @@ def test_rules_match_by_each_field_and_the_highest_wins(start):
     assert not probe.delivered([Frame(protocol=TCP, dst_port=23, dst_mac=f"{other}9")])
 
 
+def test_an_allow_by_port_passes_a_datagrams_later_fragments(start):
+    fleet = start()
+    probe = Probe(fleet.net["h1"], fleet.net["h2"])
+    node = follower(fleet)
+    allowed, stopped = [], []
+    for number, (source, to) in enumerate([("203.0.113.1", "203.0.113.2"), ("fd00::1", "fd00::2")]):
+        add(node, f"all-{number}", "drop", dst_ip=to)
+        add(
+            node, f"dns-{number}", "allow", priority=200, src_ip=source, protocol="udp", dst_port=53
+        )
+        first = Frame(src_ip=source, dst_ip=to, dst_port=53)
+        later = replace(first, is_later_fragment=True, dst_port=9)
+        allowed += [first, later]
+        stopped += [replace(first, dst_port=9), replace(later, src_ip=f"{source}1")]
+
+    probe.await_only(allowed, stopped)
+
+
 def test_a_limit_holds_before_and_after_a_failover(start):
     fleet = start()
     probe = Probe(fleet.net["h1"], fleet.net["h2"])
@@ -167,8 +186,7 @@ def test_a_static_flow_overrides_the_path(start):
     probe = Probe(h1, h2)
     probe.await_only([TELNET], [])
     at_h4 = wire(h4)
-    ((towards_h4, _),) = fleet.net["s1"].connectionsTo(h4)
-    port = fleet.net["s1"].ports[towards_h4]
+    port = fleet.port("s1", "h4")
 
     add(follower(fleet), **NO_TELNET | {"action": "output", "switch": 1, "output": port})
 
@@ -202,15 +220,42 @@ def test_a_switch_that_was_away_catches_up(start):
     add(node, **NO_TELNET)
     probe.await_only([ssh], [TELNET])
 
-    # With no controller at all, the switch would clear its flows.
-    ovs.Server().set_controllers("s1", ["tcp:127.0.0.1:1"])
+    fleet.detach_switch(fleet.nodes[0])
     wait_for("s1 to leave", lambda: all(len(n.status()["switches"]) == 2 for n in fleet.nodes))
     node.cli("rule", "remove", "no-telnet")
     add(node, **NO_TELNET | {"name": "no-ssh", "dst_port": 22})
     probe.assert_only([ssh], [TELNET])
 
-    ovs.Server().set_controllers("s1", fleet.targets(fleet.nodes[0]))
+    fleet.attach_switch(fleet.nodes[0])
     probe.await_only([TELNET], [ssh])
+
+
+def test_switches_that_restart_empty_get_their_flows_and_rules_back(start):
+    fleet = start()
+    h1, h2, _, _ = fleet.net.hosts
+    probe, ping = Probe(h1, h2), Ping(h1, h2)
+    add(follower(fleet), **NO_TELNET)
+    probe.await_only([], [TELNET])
+    ping.await_replies()
+    ovs.ofctl("add-flow", "s1", "cookie=0xf0,priority=7,udp,tp_dst=9,actions=drop")
+
+    def flows():
+        matches = [RULE_TABLE, "table=0,cookie=0x676c616700000000/0xffffffff00000000"]
+        matches.append(f"dl_src={h1.MAC()},dl_dst={h2.MAC()}")
+        return [sorted(ovs.FlowSnapshot(s, it).ages) for s in ("s1", "s2") for it in matches]
+
+    before = flows()
+    assert all(before)
+
+    ovs.Server().restart_switches()
+
+    assert not ovs.FlowSnapshot("s1", "cookie=0xf0/-1").ages
+    # From the first frame that gets through, so a switch never forwards without its rules.
+    probe.assert_only([], [TELNET])
+    ping.await_replies()
+    wait_for("the flows to be back", lambda: require(flows() == before, f"{flows()} != {before}"))
+    await_states(follower(fleet), {"no-telnet": "installed"})
+    ping.assert_no_duplicate()
 
 
 def test_a_rule_that_a_switch_rejects_is_shown_as_rejected(start):
@@ -218,12 +263,7 @@ def test_a_rule_that_a_switch_rejects_is_shown_as_rejected(start):
     node = follower(fleet)
     add(node, "fits", "drop", vlan=10)
     await_states(node, {"fits": "installed"})
-    limit = len(ovs.FlowSnapshot("s2", RULE_TABLE).ages)
-    command = f"""
-        -- --id=@table create Flow_Table flow_limit={limit} overflow_policy=refuse
-        -- set Bridge s2 flow_tables:199=@table
-    """
-    run("ovs-vsctl", *command.split())
+    limit_table("s2", 199, len(ovs.FlowSnapshot("s2", RULE_TABLE).ages))
 
     with pytest.raises(LabError, match="rejected"):
         add(node, "one-more", "drop", vlan=11)

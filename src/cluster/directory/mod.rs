@@ -227,6 +227,11 @@ impl Directory {
         self.profiles.get(&id).map(|(profile, _)| profile)
     }
 
+    /// Whether a node has a profile, and is not shutting down.
+    pub fn is_staying(&self, id: NodeId) -> bool {
+        self.profile(id).is_some_and(|it| !it.leaving)
+    }
+
     /// Whether a node is reachable, and has written its profile since this logical time.
     pub fn has_spoken_since(&self, id: NodeId, clock: u64) -> bool {
         let written = self.profiles.get(&id).map(|&(_, written)| written);
@@ -269,6 +274,12 @@ impl Directory {
         announcement.map(|it| it.reign)
     }
 
+    /// A node's appointment, unless it is to the `lost` reign: a master that dies just after it has
+    /// won leaves appointments that still look open.
+    pub fn appointment_after(&self, id: NodeId, lost: Option<Reign>) -> Option<Reign> {
+        self.appointment(id).filter(|&it| Some(it) != lost)
+    }
+
     /// The reachable masters, this node included if it is one.
     pub fn masters(&self) -> impl Iterator<Item = (Reign, &Profile)> {
         self.reachable().filter_map(|id| {
@@ -309,12 +320,19 @@ impl Directory {
         &self.dialable
     }
 
+    /// Whether a node says that a switch answers it.
+    pub fn reaches(&self, id: NodeId, dpid: Dpid) -> bool {
+        self.profile(id)
+            .is_some_and(|it| it.holdings.reached.contains(&dpid))
+    }
+
     /// Whether a node reaches a switch, or can be expected to by dialling.
     pub fn could_reach(&self, holdings: &Holdings, dpid: Dpid) -> bool {
         holdings.reached.contains(&dpid)
             || self.dialable.contains_key(&dpid) && !holdings.undialled.contains(&dpid)
     }
 
+    /// False while a node's relayed controller is not ready.
     pub fn is_able(&self, id: NodeId) -> bool {
         self.profile(id).is_none_or(|it| !it.unable)
     }

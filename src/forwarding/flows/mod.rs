@@ -1,9 +1,10 @@
 //! The flows that Greylag installs, and the messages that add and remove them.
 //!
-//! No mix of old and new paths can take a host's frame round a loop, whoever wrote them and however much of each arrived. A
-//! switch has at most one flow that sends a pair's frames to a link, since its match leaves the
-//! inlet out. That flow names the inlet instead, and a *guard* passes only the frames that came in
-//! there. The first switch that a frame met twice would have had it through two different inlets.
+//! No mix of old and new paths can take a host's frame round a loop, whoever wrote them and however
+//! much of each arrived. A switch has at most one flow that sends a pair's frames to a link, since
+//! its match leaves the inlet out. That flow names the inlet instead, and a *guard* passes only the
+//! frames that came in there. The first switch that a frame met twice would have had it through
+//! two different inlets.
 
 mod lasting;
 mod path;
@@ -173,9 +174,12 @@ pub fn delete_through(cx: &mut dyn Context, Place { dpid, port }: Place) {
 
 /// Removes a switch's paths to and from a host.
 pub fn delete_of(cx: &mut dyn Context, dpid: Dpid, host: Host) {
-    let on_vlan = || MatchBuf::new().vlan(host.vlan());
-    for fields in [on_vlan().eth_dst(host.mac()), on_vlan().eth_src(host.mac())] {
-        cx.send(dpid, &Message::FlowMod(deletion(Kind::Path, fields.view())));
+    let with_priority = (host.vlan() == Vlan::UNTAGGED).then_some(Vlan::tagged(0));
+    for vlan in with_priority.into_iter().chain([host.vlan()]) {
+        let on_vlan = || MatchBuf::new().vlan(vlan);
+        for fields in [on_vlan().eth_dst(host.mac()), on_vlan().eth_src(host.mac())] {
+            cx.send(dpid, &Message::FlowMod(deletion(Kind::Path, fields.view())));
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use tracing::info_span;
 use super::airtime::{DATAGRAM_HEADERS, Use};
 use super::layout::{node_id, platform_at, platform_of};
 use super::tcp::{Pipe, Segment};
-use super::{Event, World};
+use super::{Event, Fault, World};
 use crate::election::NodeId;
 use crate::node::{Channel, ConnectionId, HandoverError, Node, Output, Transmit};
 use crate::wire::peer::proto::station_message::{Acknowledgement, Content};
@@ -33,9 +33,12 @@ pub struct Machine {
     pub is_powered: bool,
     /// While it is frozen, the inputs that its kernel keeps.
     pub frozen: Option<Vec<Input>>,
+    /// The world's id for each connection, by the node's name for it.
     pub connections: BTreeMap<ConnectionId, u64>,
     /// How fast its clock runs.
     pub rate: f64,
+    /// How long it has been suspended, which its clock does not count.
+    slept: Duration,
     saved_rules: Vec<Record>,
     wake_at: Option<Duration>,
 }
@@ -48,6 +51,7 @@ impl Machine {
             frozen: None,
             connections: BTreeMap::new(),
             rate,
+            slept: Duration::ZERO,
             saved_rules: Vec::new(),
             wake_at: None,
         }
@@ -56,12 +60,22 @@ impl Machine {
 
 impl World {
     fn clock(&self, platform: usize) -> Instant {
-        self.epoch + self.now.mul_f64(self.machines[platform].rate)
+        let Machine { rate, slept, .. } = self.machines[platform];
+        self.epoch + (self.now - slept).mul_f64(rate)
     }
 
     /// The simulated time at which a node's clock showed this.
     pub fn time_of(&self, platform: usize, reading: Instant) -> Duration {
-        (reading - self.epoch).div_f64(self.machines[platform].rate)
+        let Machine { rate, slept, .. } = self.machines[platform];
+        (reading - self.epoch).div_f64(rate) + slept
+    }
+
+    /// Runs on while a node's machine is suspended. Unlike a frozen node, it cannot tell afterwards.
+    pub fn suspend(&mut self, platform: usize, time: Duration) {
+        self.inject(&Fault::Freeze(platform));
+        self.run_for(time);
+        self.machines[platform].slept += time;
+        self.inject(&Fault::Thaw(platform));
     }
 
     /// Asks a node for a handover, as `greylag handover` does.
@@ -191,7 +205,7 @@ impl World {
                     self.write(platform, name);
                     self.hang_up(platform, name);
                 }
-                Some(Output::Journal(from, content)) => self.collect(platform, from, content),
+                Some(Output::Journal(from, content)) => self.take_reports(platform, from, content),
                 Some(Output::SaveRules(revision, records)) => {
                     self.machines[platform].saved_rules = records;
                     self.with_node(platform, |node, now| node.rules_saved(now, revision));
@@ -212,7 +226,7 @@ impl World {
     }
 
     /// Stands in for the journal, as one that both machines share.
-    fn collect(&mut self, platform: usize, from: NodeId, content: Content) {
+    fn take_reports(&mut self, platform: usize, from: NodeId, content: Content) {
         let now = self.clock(platform);
         if let (Content::Reports(reports), Some(node)) =
             (content, &mut self.machines[platform].node)
@@ -313,7 +327,7 @@ impl World {
             .count(from, to, kind, bytes.len() + DATAGRAM_HEADERS);
         let is_doubled = self.random.f64() < self.layout.impairment.duplication;
         for bytes in is_doubled.then(|| bytes.clone()).into_iter().chain([bytes]) {
-            if !self.is_lost(way) {
+            if !self.loses_packet(way) {
                 let delay = way.delay + self.jitter(way);
                 self.schedule(delay, Event::Datagram(to, bytes));
             }
