@@ -30,9 +30,12 @@ pub struct Failover<Time> {
     /// The old master's last sign of life, or else when the fault was detected.
     pub last_alive: Time,
     pub detected: Time,
+    #[schema(value_type = Option<f64>)]
     pub elected: Option<Time>,
     /// When the last switch confirmed the new master.
+    #[schema(value_type = Option<f64>)]
     pub claimed: Option<Time>,
+    #[schema(value_type = Option<f64>)]
     pub first_flow: Option<Time>,
 }
 
