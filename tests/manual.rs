@@ -27,10 +27,7 @@ fn pages() -> Vec<(PathBuf, String)> {
 fn the_apis_description_is_the_one_that_the_code_makes() {
     let (path, made) = (
         root().join("proto/openapi.json"),
-        greylag::daemon::http::description()
-            .to_pretty_json()
-            .unwrap()
-            + "\n",
+        greylag::daemon::http::description(),
     );
     if std::env::var_os("GREYLAG_BLESS").is_some() {
         fs::write(&path, &made).unwrap();

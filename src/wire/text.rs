@@ -33,7 +33,7 @@ macro_rules! as_text {
 
 pub(crate) use as_text;
 
-/// Describes a field whose text may be given as a bare number.
+/// Text, or a bare number.
 #[derive(serde::Serialize, utoipa::ToSchema)]
 #[serde(untagged)]
 #[expect(dead_code, reason = "it only describes")]

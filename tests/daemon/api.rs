@@ -9,7 +9,7 @@ use crate::folder::Folder;
 use crate::nodes::{Fleet, Single};
 use crate::support::wait_for;
 use crate::switches::{A, B, Switches, triangle};
-use crate::web::{get, greylag, json};
+use crate::web::{get, greylag, json, request};
 
 #[test]
 fn a_follower_lists_the_whole_network() {
@@ -138,4 +138,13 @@ fn a_lost_node_is_healthy_but_not_ready() {
     let _node = folder.start(1);
     let codes = ["/healthz", "/readyz"].map(|it| get(folder.http(1), it).status());
     assert_eq!(codes, [200, 503]);
+}
+
+#[test]
+fn an_array_is_no_body_and_nan_is_no_time() {
+    let node = Single::start();
+    let array = request("POST", node.http(), "/api/v1/reload", &[], "[]");
+    assert!(array.status() == 422 && array.body().contains("a JSON object"));
+    let nan = get(node.http(), "/api/v1/station/history?since=NaN");
+    assert!(nan.status() == 400 && nan.body().contains("Unix seconds"));
 }

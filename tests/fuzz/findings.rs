@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use greylag::cluster::Profile;
+use greylag::daemon::http::description;
 use greylag::lab::sim::{Control, Layout, dpid, node_id};
 use greylag::lab::topology::Topology;
 use greylag::node::NodeRole;
@@ -11,6 +12,7 @@ use greylag::wire::openflow::*;
 use greylag::wire::peer::proto::envelope::Body;
 use greylag::wire::peer::proto::{NodeRecord, Reign, Standing, StationStanding};
 use prost::Message as _;
+use serde_json::{Value, json};
 
 use crate::targets::fleet::rig::Rig;
 
@@ -123,4 +125,26 @@ fn the_padding_of_1_3_is_not_read_as_importance() {
     let mut bytes = important.to_vec(Version::V1_4, 0).unwrap();
     bytes[0] = Version::V1_3.0;
     assert_eq!(Message::decode(&bytes).unwrap().1, Message::FlowMod(plain));
+}
+
+fn schemas() -> Value {
+    let api: Value = serde_json::from_str(&description()).unwrap();
+    api["components"]["schemas"].clone()
+}
+
+#[test]
+fn the_api_says_that_a_failover_may_be_unfinished() {
+    let fields = &schemas()["Failover_f64"]["properties"];
+    for time in ["elected", "claimed", "first_flow"] {
+        assert_eq!(fields[time]["type"], json!(["number", "null"]), "{time}");
+    }
+}
+
+#[test]
+fn the_api_gives_the_range_of_a_number() {
+    let id = &schemas()["NodeId"];
+    assert_eq!(
+        [&id["format"], &id["maximum"]],
+        [&json!("uint16"), &json!(65_535)]
+    );
 }

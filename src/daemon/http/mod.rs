@@ -27,8 +27,8 @@ pub use setup::{NodeSetup, Setup};
 pub use station::{DEFAULT_HISTORY, HistoryQuery, MOST_HISTORY, Note, Switchover};
 use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, watch};
+use utoipa::openapi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{self, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 pub use views::{DEFAULT_LIMIT, HostsQuery, PathQuery, PortsQuery};
@@ -172,7 +172,7 @@ fn open_routes() -> OpenApiRouter<Api> {
 }
 
 /// What `proto/openapi.json` holds.
-pub fn description() -> OpenApi {
+pub fn description() -> String {
     let mut api = guarded_routes().into_openapi();
     let text =
         openapi::ContentBuilder::new().schema(Some(<String as utoipa::PartialSchema>::schema()));
@@ -208,7 +208,9 @@ pub fn description() -> OpenApi {
     api.components
         .get_or_insert_default()
         .add_security_scheme("token", token);
-    api
+    let json = api.to_pretty_json().expect("it is plain data");
+    // utoipa misspells the registered formats of unsigned numbers.
+    json.replace("\"u-int", "\"uint") + "\n"
 }
 
 /// Answers other nodes' calls, and serves HTTP if the plan has an address for it.

@@ -1,10 +1,10 @@
 //! What needs no token: the dashboard's files, the API's description, health and readiness.
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, Uri, header};
 use axum::response::IntoResponse;
 
+use super::calls::json_response;
 use super::{Api, Refusal};
 
 /// The page may ask any node, but takes its code from this one alone, and cannot be framed.
@@ -58,5 +58,5 @@ pub async fn readiness(State(api): State<Api>) -> Result<&'static str, Refusal> 
 /// This description.
 #[utoipa::path(get, path = "/api/v1/openapi.json", responses((status = OK, body = Object)))]
 pub async fn description() -> impl IntoResponse {
-    Json(super::description())
+    json_response(super::description())
 }
