@@ -1,6 +1,7 @@
 //! The election, against vectors from an independent implementation and on random graphs.
 
 mod optimal;
+mod search;
 
 use std::collections::BTreeSet;
 
@@ -326,6 +327,52 @@ fn build(nodes: &[(f64, f64, u32)], links: impl IntoIterator<Item = (u16, u16, f
         graph.add_link(NodeId(a), NodeId(b), delay);
     }
     graph
+}
+
+fn pairs(count: usize) -> impl Iterator<Item = (u16, u16)> {
+    (1..=count as u16).flat_map(|b| (1..b).map(move |a| (a, b)))
+}
+
+fn flat(nodes: &[(f64, f64, u32)]) -> Graph {
+    build(nodes, pairs(nodes.len()).map(|(a, b)| (a, b, 1.0)))
+}
+
+#[test]
+fn a_graph_counts_its_nodes_and_a_node_is_shown_by_its_number() {
+    let (empty, three) = (Graph::new(), flat(&[(1.0, 9.0, 1); 3]));
+    assert_eq!((empty.len(), empty.is_empty()), (0, true));
+    assert_eq!((three.len(), three.is_empty()), (3, false));
+    assert_eq!(NodeId(7).to_string(), "7");
+}
+
+#[test]
+fn a_load_fits_to_the_billionth() {
+    assert!(fits(0.1 + 0.2, 0.3));
+    assert!(!fits(1.0 + 1e-9, 1.0));
+}
+
+#[test]
+fn the_parameters_of_like_nodes_count_equally() {
+    for count in 1..20 {
+        for weight in Weights::of(&flat(&vec![(0.1, 25.0, 1); count])).iter() {
+            assert_eq!(weight.shares, [1.0 / 3.0; 3], "{count} nodes");
+        }
+    }
+}
+
+#[test]
+fn of_two_nodes_only_the_capacities_count() {
+    let weights = Weights::of(&flat(&[(1.0, 20.0, 1), (5.0, 30.0, 1)]));
+    let values: Vec<_> = weights.iter().map(|it| it.value).collect();
+    assert_eq!(values, [20.0, 30.0]);
+}
+
+#[test]
+fn nodes_with_one_neighbourhood_agree_on_its_load_to_the_last_bit() {
+    let nodes: Vec<_> = (1..20).map(|it| (1.0 / f64::from(it), 25.0, 1)).collect();
+    let weights = Weights::of(&flat(&nodes));
+    let loads: BTreeSet<_> = weights.iter().map(|it| it.local_load.to_bits()).collect();
+    assert_eq!(loads.len(), 1);
 }
 
 fn graphs(highest_load: f64) -> impl Strategy<Value = Graph> {

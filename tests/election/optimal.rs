@@ -8,19 +8,11 @@ fn line(nodes: &[(f64, f64, u32)]) -> Graph {
     build(nodes, (1..nodes.len() as u16).map(|it| (it, it + 1, 1.0)))
 }
 
-fn pairs(count: usize) -> impl Iterator<Item = (u16, u16)> {
-    (1..=count as u16).flat_map(|b| (1..b).map(move |a| (a, b)))
-}
-
-fn flat(nodes: &[(f64, f64, u32)]) -> Graph {
-    build(nodes, pairs(nodes.len()).map(|(a, b)| (a, b, 1.0)))
-}
-
 fn masters(graph: &Graph) -> Vec<u16> {
     optimal(graph).iter().map(|it| it.master.0).collect()
 }
 
-fn excess(graph: &Graph, domains: &[Domain]) -> f64 {
+pub fn excess(graph: &Graph, domains: &[Domain]) -> f64 {
     let of = |Domain { master, members }: &Domain| {
         let load = graph.load_of(members.iter().copied());
         let capacity = graph.node(*master).unwrap().capacity;
@@ -45,6 +37,16 @@ fn brute_force_matches_the_vectors() {
             assert_close(&case, measures.o_avg, &optimum["Oavg"]);
         }
     }
+}
+
+#[test]
+fn brute_force_tries_those_that_can_carry_the_load_or_else_everyone() {
+    let best = |capacity| {
+        let graph = line(&[(1.0, capacity, 1), (1.0, 2.0, 1), (1.0, 2.0, 1)]);
+        let optima = brute_force(&graph, &graph.components()[0]).unwrap();
+        optima.t_max.0
+    };
+    assert_eq!([best(3.0), best(2.0)], [NodeId(1), NodeId(2)]);
 }
 
 #[test]
@@ -133,6 +135,22 @@ fn a_domain_is_added_when_only_a_far_node_could_carry_them_all() {
 }
 
 #[test]
+fn a_third_domain_is_added_when_only_far_nodes_could_carry_two() {
+    let mut nodes = [(1.0, 4.0, 1); 12];
+    (nodes[2].1, nodes[9].1) = (6.0, 6.0);
+    assert_eq!(masters(&line(&nodes)), [3, 10]);
+    nodes.swap(2, 0);
+    nodes.swap(9, 11);
+    assert_eq!(masters(&line(&nodes)).len(), 3);
+}
+
+#[test]
+fn a_master_is_filled_to_its_capacity_whatever_the_last_bit_of_the_sum() {
+    assert_eq!(masters(&flat(&[(0.1, 0.3, 1); 3])), [1]);
+    assert_eq!(masters(&flat(&[(0.1, 0.3, 1); 6])).len(), 2);
+}
+
+#[test]
 fn the_fittest_node_that_can_carry_the_domain_leads_it() {
     let mut nodes = [(1.0, 20.0, 1); 5];
     nodes[0].2 = 2;
@@ -147,6 +165,24 @@ fn an_unfit_node_leads_only_to_lessen_an_overload() {
     assert_eq!(masters(&with(6.0)), [1]);
     assert_eq!(masters(&with(4.0)), [1, 2]);
     assert_eq!(masters(&with(2.0)), [3]);
+}
+
+#[test]
+fn an_unfit_node_is_not_given_more_just_to_save_a_domain() {
+    let nodes = [
+        (8.0, 13.0, 1),
+        (1.0, 7.0, 1),
+        (8.0, 8.0, 1),
+        (11.0, 21.0, 0),
+    ];
+    let star = build(&nodes, [(2, 1, 7.0), (2, 3, 7.0), (2, 4, 1.0)]);
+    assert_eq!(masters(&star), [1, 4, 3]);
+}
+
+#[test]
+fn an_overload_too_small_to_survive_rounding_is_still_avoided() {
+    let graph = line(&[(4.0004, 5.0, 1), (0.0, 6.0, 1), (4.0004, 4.0, 1)]);
+    assert_eq!(excess(&graph, &optimal(&graph)), 0.0);
 }
 
 #[test]
@@ -166,13 +202,20 @@ fn with_too_little_capacity_in_all_every_controller_is_used() {
 #[test]
 fn elections_are_known_by_name() {
     for election in Election::ALL {
-        assert_eq!(election.name().parse(), Ok(election));
+        assert_eq!(election.to_string().parse(), Ok(election));
     }
     let error = "raft".parse::<Election>().unwrap_err();
     assert_eq!(
         error.to_string(),
         r#"expected "optimal" or "dcne", not "raft""#
     );
+}
+
+#[test]
+fn optimal_elects_the_best_placed_node_and_dcne_the_heaviest() {
+    let graph = line(&[(0.0, 90.0, 1), (0.0, 20.0, 1), (0.0, 20.0, 1)]);
+    let master = |election: Election| election.run(&graph)[0].master.0;
+    assert_eq!([Election::Optimal, Election::Dcne].map(master), [2, 1]);
 }
 
 /// From idle to hopeless, with ties, zeros and unfit nodes.
