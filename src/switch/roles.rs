@@ -95,4 +95,40 @@ mod tests {
         assert_eq!(first, Generation(65537));
         assert_eq!(next_generation(first, 1, 1), first);
     }
+
+    #[test]
+    fn a_node_whose_term_is_behind_the_switch_takes_the_next_term() {
+        let stored = Generation(9 << 16 | 2);
+        for node in [1, 2, 3] {
+            let next = Generation(10 << 16 | u64::from(node));
+            assert_eq!(next_generation(stored, 5, node), next);
+        }
+    }
+
+    #[test]
+    fn the_term_that_would_give_the_unset_id_is_skipped() {
+        let last_term = u64::MAX >> 16;
+        let stored = Generation((last_term - 1) << 16);
+        let claim = next_generation(stored, last_term - 2, u16::MAX);
+        assert_eq!(claim, Generation(u16::MAX.into()));
+        assert_eq!(claimant(Generation::UNSET), None);
+    }
+
+    #[test]
+    fn a_request_is_under_way_until_its_own_xid_is_answered() {
+        for role in [Role::Master, Role::Slave] {
+            let mut roles = Roles::default();
+            roles.ask(7, role);
+            assert_eq!(roles.settle(6), None);
+            assert!(roles.is_waiting() && !roles.is_master());
+            assert_eq!(roles.is_claiming(), role == Role::Master);
+
+            assert_eq!(roles.settle(7), Some(role));
+            let generation = Generation(3);
+            roles.update(RoleMessage { role, generation });
+            assert!(!roles.is_waiting() && !roles.is_claiming());
+            assert_eq!(roles.is_master(), role == Role::Master);
+            assert_eq!(roles.generation, generation);
+        }
+    }
 }

@@ -3,6 +3,7 @@
 mod file;
 mod fleet;
 mod journal;
+mod machine;
 mod model;
 mod vrrp;
 

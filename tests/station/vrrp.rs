@@ -81,14 +81,29 @@ impl Router {
         }
     }
 
+    fn hear(&mut self, priority: u8) {
+        self.station
+            .hear_advert(self.now, OTHER, &advert(priority))
+            .unwrap();
+        self.station.step(self.now, None);
+    }
+
+    /// Those of its adverts since this was last asked.
+    fn priorities_sent(&mut self) -> Vec<u8> {
+        let priority = |output| match output {
+            Output::Advert(advert) => Some(advert.priority),
+            _ => None,
+        };
+        let outputs = self.station.outputs.drain(..);
+        outputs.filter_map(priority).collect()
+    }
+
     /// Whether it leads after hearing an advert of this priority, and then nothing for a time.
     fn leads_after(&mut self, priority: Option<u8>, time: u64) -> bool {
-        if let Some(priority) = priority {
-            self.station
-                .hear_advert(self.now, OTHER, &advert(priority))
-                .unwrap();
+        match priority {
+            Some(priority) => self.hear(priority),
+            None => self.station.step(self.now, None),
         }
-        self.station.step(self.now, None);
         self.now += ms(time);
         self.station.step(self.now, None);
         self.station.stand().state.leads()
@@ -128,4 +143,74 @@ fn between_two_greylags_an_advert_moves_nothing() {
     assert!(router.leads_after(None, 1500));
     assert!(router.leads_after(Some(254), 0));
     assert_eq!(router.station.stand().state, State::Active);
+}
+
+#[test]
+fn an_active_router_sends_an_advert_each_interval_and_a_goodbye_when_it_stops() {
+    let mut router = Router::new(None);
+    assert!(router.leads_after(None, 1500));
+    assert_eq!(router.priorities_sent(), [128]);
+    assert_eq!(router.station.deadline(), Some(router.now + ms(100)));
+    assert!(router.leads_after(None, 99));
+    assert!(router.priorities_sent().is_empty());
+    assert!(router.leads_after(None, 1));
+    assert_eq!(router.priorities_sent(), [128]);
+
+    router.station.leave();
+    assert!(!router.leads_after(None, 100));
+    assert_eq!(router.priorities_sent(), [0]);
+}
+
+#[test]
+fn a_backup_is_silent_and_wakes_when_the_active_router_is_due_to_be_down() {
+    let mut router = Router::new(None);
+    assert!(!router.leads_after(Some(200), 0));
+    assert_eq!(router.station.deadline(), Some(router.now + ms(350)));
+    assert!(!router.station.outputs.contains(&Output::Announce));
+    assert!(router.priorities_sent().is_empty());
+}
+
+#[test]
+fn an_active_router_announces_the_address_after_each_advert_of_a_rival() {
+    let mut router = Router::new(None);
+    assert!(router.leads_after(None, 1500));
+    for _ in 0..2 {
+        router.station.outputs.clear();
+        assert!(router.leads_after(Some(1), 0));
+        assert!(router.station.outputs.contains(&Output::Announce));
+    }
+}
+
+#[test]
+fn an_advert_for_another_router_is_ignored_and_one_for_other_addresses_is_an_error() {
+    let mut router = Router::new(None);
+    assert!(router.leads_after(None, 1500));
+    let mut hear = |vrid| {
+        let advert = Advert {
+            vrid,
+            addresses: vec![Ipv4Addr::new(192, 0, 2, 11)],
+            ..advert(254)
+        };
+        let heard = router.station.hear_advert(router.now, OTHER, &advert);
+        heard.map_err(|error| error.to_string())
+    };
+    assert_eq!(hear(52), Ok(()));
+    assert_eq!(
+        hear(51).unwrap_err(),
+        "it is for [192.0.2.11], and this station's vip is [192.0.2.10]"
+    );
+    assert!(router.leads_after(None, 0));
+}
+
+#[test]
+fn the_other_router_shares_neither_this_machines_switchover_nor_its_fault() {
+    let mut router = Router::new(None);
+    assert!(router.leads_after(None, 1500));
+    router.station.switch_over(router.now);
+    router.hear(100);
+    assert!(!router.station.partner().unwrap().is_yielding);
+
+    router.station.leave();
+    assert!(!router.leads_after(None, 0));
+    assert!(router.station.partner().unwrap().is_healthy);
 }
