@@ -11,10 +11,11 @@ fn network(most: u16, seed: u64) -> Graph {
     let count = random.u16(3..=most);
     let (load, capacity) = (random.u8(2..12), random.u8(6..40));
     let unfit_in_ten = random.u8(0..8).saturating_sub(3);
+    let tier = 1 + seed as u32 % 2;
     let node = |_| {
         let (load, capacity) = (random.u8(0..=load), random.u8(capacity / 4..=capacity));
         let is_fit = random.u8(0..10) >= unfit_in_ten;
-        (load.into(), capacity.into(), if is_fit { 3 } else { 0 })
+        (load.into(), capacity.into(), if is_fit { tier } else { 0 })
     };
     let nodes: Vec<_> = (0..count).map(node).collect();
     let (reach, degree, delay) = (random.u16(1..=count), random.u8(1..4), random.u8(1..10));

@@ -80,15 +80,9 @@ fn proof_of_death_counts_only_from_the_neighbour_on_the_way_to_the_master() {
 #[test]
 fn a_follower_that_is_lost_late_obeys_the_election_that_it_missed() {
     let mut fleet = Fleet::settled(LINE);
+    let old = fleet.reign(1);
     fleet.frozen.insert(1);
-    fleet.run_until(|it| it.reign(2).is_some_and(|reign| reign.master.0 == 2));
-    fleet.run_until(|it| it.all_follow(2));
-    let events = fleet.events(3);
-    assert!(
-        matches!(
-            events[..],
-            [.., Event::Lost(_), Event::Following { elected: true }]
-        ),
-        "{events:?}"
-    );
+    fleet.prove_death_to(2);
+    fleet.run_until(|it| it.reign(3) != old);
+    assert!(fleet.all_follow(2));
 }

@@ -133,13 +133,19 @@ fn a_switchover_passes_the_lead_to_a_partner_of_lower_rank() {
 }
 
 #[test]
-fn a_standby_that_takes_over_in_a_split_is_the_later_one() {
+fn a_standby_that_takes_over_in_a_split_is_the_later_one_even_before_it_is_ready() {
     let leader = Stand {
         epoch: 7,
         ..high(State::Active)
     };
-    let standby = beside(low(State::Negotiating), leader);
-    let usurper = settled(standby, Health::Good, None);
+    let mut usurper = beside(low(State::Negotiating), leader);
+    usurper.step(&Facts {
+        health: Health::Good,
+        partner: None,
+        services: None,
+        is_time_up: false,
+    });
+    assert_eq!(usurper.state, State::Promoting);
     assert_eq!(beside(usurper, leader).state, State::Active);
     assert_eq!(beside(leader, usurper).state, State::Standby);
 }
