@@ -3,6 +3,7 @@
 mod file;
 mod fleet;
 mod journal;
+mod machine;
 mod model;
 #[path = "../support/mod.rs"]
 mod support;
