@@ -107,7 +107,6 @@ impl EventLoop {
     pub fn new(
         node: Node,
         plan: &Plan,
-        most_switches: usize,
         routes: watch::Sender<Table>,
         mut outlets: Outlets,
     ) -> anyhow::Result<(Self, Handle)> {
@@ -125,7 +124,7 @@ impl EventLoop {
         let mut event_loop = Self {
             node,
             outlets,
-            switches: SwitchSockets::new(plan, most_switches, registry)?,
+            switches: SwitchSockets::new(plan, registry)?,
             peers: plan.peer.map(peers).transpose()?,
             poll,
             jobs,

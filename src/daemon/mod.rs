@@ -48,7 +48,7 @@ use crate::node::{AppMaker, Node};
 /// Runs a node until it is told to stop.
 pub fn run(launch: Launch, app: &AppMaker) -> anyhow::Result<()> {
     let plan = Arc::new(launch.plan()?);
-    let shares = Shares::of(raise_descriptor_limit()?);
+    let shares = Shares::of(raise_descriptor_limit()?, &plan)?;
 
     let state = State::open(&plan)?;
     let station = plan.station.as_ref().zip(plan.state_dir.as_deref());
@@ -62,6 +62,7 @@ pub fn run(launch: Launch, app: &AppMaker) -> anyhow::Result<()> {
     };
     let now = Instant::now();
     let mut node = Node::with_app(now, &plan.settings, settings, app);
+    node.room = shares.openflow;
     pulse::set_wall_clock(&mut node);
     node.restore(now, state.load()?);
 
@@ -74,7 +75,7 @@ pub fn run(launch: Launch, app: &AppMaker) -> anyhow::Result<()> {
         calls,
         station: controls,
     };
-    let (event_loop, handle) = EventLoop::new(node, &plan, shares.openflow, routes, outlets)?;
+    let (event_loop, handle) = EventLoop::new(node, &plan, routes, outlets)?;
     let reloader = Arc::new(Reloader::new(launch, plan.clone(), handle.clone()));
 
     let side = side_thread::runtime()?;

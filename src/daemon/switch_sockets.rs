@@ -15,7 +15,7 @@ use super::Plan;
 use super::socket::{Acceptor, Source, register_stream, would_block};
 use super::switch_stream::SwitchStream;
 use super::tls::SwitchTls;
-use crate::node::{ConnectionId, Node, Room};
+use crate::node::{Admission, ConnectionId, Node};
 
 /// What one connection may have read in its turn.
 const BATCH_BYTES: usize = 64 << 10;
@@ -41,9 +41,6 @@ pub struct SwitchSockets {
     pub acceptor: Acceptor,
     tls: Option<SwitchTls>,
     listens_with_tls: bool,
-    /// How many connections are open, and how many may be.
-    open: usize,
-    most: usize,
     /// By [`ConnectionId`].
     sockets: Vec<Option<Socket>>,
     readable: VecDeque<(ConnectionId, Instant)>,
@@ -53,13 +50,11 @@ pub struct SwitchSockets {
 }
 
 impl SwitchSockets {
-    pub fn new(plan: &Plan, most: usize, registry: &Registry) -> anyhow::Result<Self> {
+    pub fn new(plan: &Plan, registry: &Registry) -> anyhow::Result<Self> {
         let acceptor = Acceptor::new(plan.openflow, plan, registry, Source::SwitchListener);
         Ok(Self {
             acceptor: acceptor
                 .with_context(|| format!("cannot listen for switches on {}", plan.openflow))?,
-            open: 0,
-            most,
             tls: None,
             listens_with_tls: false,
             sockets: Vec::new(),
@@ -76,12 +71,12 @@ impl SwitchSockets {
 
     pub fn accept(&mut self, now: Instant, node: &mut Node, registry: &Registry) {
         for _ in 0..ACCEPTS_PER_TURN {
-            let room = node.room(now, self.open >= self.most);
-            let accepted = (room != Room::Soon).then(|| self.acceptor.accept());
+            let admission = node.admission(now);
+            let accepted = (admission != Admission::Soon).then(|| self.acceptor.accept());
             let Some((stream, remote)) = accepted.flatten() else {
                 return;
             };
-            if let Room::Instead(oldest) = room {
+            if let Admission::Instead(oldest) = admission {
                 node.over_limit.handshakes += 1;
                 node.refuse(
                     now,
@@ -91,13 +86,6 @@ impl SwitchSockets {
                 self.remove(now, node, oldest);
             }
             let id = node.connected(now, remote.to_string());
-            if room == Room::Full {
-                node.over_limit.switches += 1;
-                let most = self.most;
-                node.refuse(now, id, format_args!("this node has its {most} OpenFlow connections; a higher `ulimit -Hn` may allow more"));
-                node.disconnected(now, id);
-                continue;
-            }
             let tls = self.tls.as_ref().filter(|_| self.listens_with_tls);
             let tls = tls.map(|it| {
                 ServerConnection::new(it.listening.clone())
@@ -152,7 +140,6 @@ impl SwitchSockets {
         if self.sockets.len() <= id.0 {
             self.sockets.resize_with(id.0 + 1, || None);
         }
-        self.open += 1;
         self.sockets[id.0] = Some(Socket {
             stream: SwitchStream {
                 tcp,
@@ -238,7 +225,7 @@ impl SwitchSockets {
     }
 
     fn remove(&mut self, now: Instant, node: &mut Node, id: ConnectionId) {
-        self.open -= usize::from(self.sockets[id.0].take().is_some());
+        self.sockets[id.0] = None;
         self.readable.retain(|&(queued, _)| queued != id);
         self.paused.retain(|&(queued, _)| queued != id);
         node.disconnected(now, id);

@@ -78,6 +78,14 @@ impl Node {
     }
 
     fn attach(&mut self, now: Instant, id: ConnectionId, dpid: Dpid) {
+        let most = self.room.switches;
+        if self.switches.count() >= most {
+            self.over_limit.switches += 1;
+            let reason = format_args!(
+                "this node has its {most} switches; a higher `ulimit -Hn` may allow more"
+            );
+            return self.refuse(now, id, reason);
+        }
         self.switches.set_state(id, State::Attached(dpid));
         self.switches[id].custody.attached_at = Some(now);
         let connection = &self.switches[id];

@@ -37,7 +37,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use tracing::info;
 
-pub use admission::Room;
+pub use admission::{Admission, Room};
 pub use chronicle::{Occasion, Succession};
 pub use complaints::Complaint;
 pub use context::AppMaker;
@@ -132,6 +132,8 @@ pub struct Node {
     counters: Counters,
     /// The driver adds what its own limits refuse.
     pub over_limit: OverLimit,
+    /// The driver lowers it if descriptors are short.
+    pub room: Room,
     longest_round_trip: Duration,
     /// A connection made after this comes too late to confirm that the last master is gone.
     succession_ends: Instant,
@@ -188,6 +190,7 @@ impl Node {
             timeline: Timeline::default(),
             counters: Counters::default(),
             over_limit: OverLimit::default(),
+            room: Room::MOST,
             longest_round_trip: Duration::ZERO,
             succession_ends: now,
             listening_until: None,

@@ -142,7 +142,9 @@ impl Switches {
     }
 
     pub fn set_state(&mut self, id: ConnectionId, state: State) {
-        self.handshakes.remove(&(self[id].session.since(), id));
+        if matches!(state, State::Attached(_) | State::Closing) {
+            self.handshakes.remove(&(self[id].session.since(), id));
+        }
         if let State::Attached(dpid) = std::mem::replace(&mut self[id].state, state) {
             self.attached.remove(&dpid);
         }
@@ -151,7 +153,7 @@ impl Switches {
         }
     }
 
-    /// The connections that switches made and that are still handshaking, oldest first.
+    /// The connections that switches made and that are not yet attached, oldest first.
     pub fn handshakes(&self) -> &BTreeSet<(Instant, ConnectionId)> {
         &self.handshakes
     }

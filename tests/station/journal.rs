@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use greylag::daemon::station::journal::{Filter, Input, Keeper, Line, Retention, Store, csv};
+use greylag::daemon::station::journal::{Filter, Input, Keeper, Line, Store, csv};
 use greylag::election::NodeId;
 use greylag::wire::peer::proto::Entry;
 use greylag::wire::peer::proto::station_message::{Content, Reports};
@@ -306,20 +306,31 @@ fn an_entry_dated_by_a_clock_that_had_jumped_is_not_the_last_word() {
 
 #[test]
 fn a_wall_clock_that_jumps_ahead_ages_no_entry() {
-    const DAY_MS: i64 = 86_400_000;
-    let (start, day) = (Instant::now(), Duration::from_millis(DAY_MS as u64));
-    let mut retention = Retention::new(day * 30, start, 1000 * DAY_MS);
-    let mut cutoff =
-        |passed, clock| retention.cutoff(start + day * passed, clock * DAY_MS) / DAY_MS;
-
-    assert_eq!(cutoff(1, 1001), 971);
-    assert_eq!(cutoff(2, 9000), 972);
-    assert_eq!(cutoff(3, 1003), 973);
-    assert_eq!(cutoff(4, 500), 470);
-    // This jump lasts, as when a machine that booted with no clock is told the time.
-    assert_eq!(cutoff(5, 9005), 975);
-    assert_eq!(cutoff(33, 9033), 1003);
-    assert_eq!(cutoff(34, 9034), 9004);
+    const YEAR_MS: i64 = 365 * 86_400_000;
+    let (mut pair, day) = (Pair::new(), Duration::from_secs(86_400));
+    // A day of running, with a report at its end and then a restart. Yields the entries left.
+    let mut run_a_day = |serial: i64, wall_ms: i64| {
+        let (keeper, end_ms) = (&mut pair.keepers[0], wall_ms + 86_400_000);
+        keeper.expire(pair.now, wall_ms, day * 3).unwrap();
+        keeper.expire(pair.now + day, end_ms, day * 3).unwrap();
+        let reports = Content::Reports(Reports {
+            entries: vec![entry(serial)],
+        });
+        keeper
+            .step(
+                pair.now + day,
+                end_ms,
+                vec![Input::Message(REPORTER, reports)],
+            )
+            .unwrap();
+        pair.keepers[0] = open(&pair.folder, 0);
+        pair.keepers[0].tally().entries
+    };
+    assert_eq!(run_a_day(1, NOW_MS), 1);
+    assert_eq!(run_a_day(2, NOW_MS + YEAR_MS), 2);
+    assert_eq!(run_a_day(3, NOW_MS + YEAR_MS + 86_400_000), 3);
+    // The first has now been kept for three days, by any clock.
+    assert_eq!(run_a_day(4, NOW_MS + YEAR_MS + 2 * 86_400_000), 3);
 }
 
 #[test]

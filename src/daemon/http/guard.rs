@@ -1,6 +1,8 @@
 //! Who may use the API: whoever has the token, and on loopback anyone but another site's page.
 
 use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Extension;
 use axum::extract::{Request, State};
@@ -14,10 +16,12 @@ use super::{Api, Refusal};
 use crate::daemon::fleet::Secret;
 
 /// How a connection came in.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Arrival {
     pub is_loopback: bool,
     pub is_tls: bool,
+    /// Whether any request of it has been let in.
+    pub is_admitted: Arc<AtomicBool>,
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
@@ -69,6 +73,11 @@ pub async fn admit(
     let is_shared = is_own_page || plan.token.is_some();
     let forbidden = |cause| Refusal::new(StatusCode::FORBIDDEN, cause).into_response();
 
+    let let_in = |request| {
+        arrival.is_admitted.store(true, Ordering::Relaxed);
+        next.run(request)
+    };
+
     let mut response = if request.method() == Method::OPTIONS && is_shared {
         let allowed = [
             (
@@ -87,7 +96,7 @@ pub async fn admit(
         .as_ref()
         .is_some_and(|it| has_token(&headers, it))
     {
-        next.run(request).await
+        let_in(request).await
     } else if !arrival.is_loopback || plan.token.is_some() && is_proxied(&headers) {
         let cause = match headers.contains_key(header::AUTHORIZATION) {
             true => "that is not this node's token",
@@ -105,7 +114,7 @@ pub async fn admit(
     } else if !is_own_page {
         forbidden("a page from another site may not use the API")
     } else {
-        next.run(request).await
+        let_in(request).await
     };
     let added = response.headers_mut();
     added.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));

@@ -1,5 +1,7 @@
 //! HTTP's connections: how many, how idle, and whether under TLS.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::extract::{DefaultBodyLimit, State};
@@ -25,17 +27,21 @@ const IDLE_LIMIT: Duration = Duration::from_secs(30);
 const LARGEST_HEADERS: usize = 32 << 10;
 const LARGEST_BODY: usize = 2 << 20;
 
-/// Past `most` connections the oldest is closed, so that idle ones cannot keep anybody out.
+/// Past `most` connections one is closed: the oldest that has not been let in, or else the oldest.
+/// So idle ones can neither keep anybody out nor end a stream of events.
 pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: usize) {
     let router = router
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(map_response_with_state(api.clone(), count_large_body));
-    let mut connections = Vec::<JoinHandle<_>>::new();
+    let mut connections = Vec::<(JoinHandle<_>, Arc<AtomicBool>)>::new();
     loop {
         let (stream, _) = Listener::accept(&mut listener).await;
-        connections.retain(|it| !it.is_finished());
+        connections.retain(|(task, _)| !task.is_finished());
         if connections.len() >= most {
-            let oldest = connections.remove(0);
+            let idle = connections
+                .iter()
+                .position(|(_, is_admitted)| !is_admitted.load(Ordering::Relaxed));
+            let (oldest, _) = connections.remove(idle.unwrap_or(0));
             oldest.abort();
             // Its descriptor is free only once it has ended.
             let _ = oldest.await;
@@ -47,13 +53,16 @@ pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: us
             api.clone(),
             api.reloader.plan().tls.http.clone(),
         );
-        connections.push(tokio::spawn(async move {
+        let is_admitted = Arc::<AtomicBool>::default();
+        let admission = is_admitted.clone();
+        let task = tokio::spawn(async move {
             stream.set_nodelay(true).ok()?;
             let ends = [stream.local_addr().ok()?, stream.peer_addr().ok()?];
             let is_loopback = ends.iter().all(|it| it.ip().to_canonical().is_loopback());
             let arrival = Arrival {
                 is_loopback,
                 is_tls: tls.is_some(),
+                is_admitted,
             };
             let ended = match tls {
                 Some(tls) => {
@@ -66,7 +75,8 @@ pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: us
                 .err()?
                 .is_parse_too_large()
                 .then(|| count_large_request(&api))
-        }));
+        });
+        connections.push((task, admission));
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use prost::Message;
 use rusqlite::Result;
 
-use super::retention::SLACK_MS;
+use super::retention::{Clock, SLACK_MS};
 use super::store::{Head, Store};
 use crate::election::NodeId;
 use crate::station::Tally;
@@ -47,6 +47,7 @@ pub struct Keeper {
     owed: BTreeMap<NodeId, (i64, Acknowledgement)>,
     /// The time of each node's latest entry.
     last_times: BTreeMap<u32, i64>,
+    expired_at: Option<Instant>,
     pub outbox: Vec<(NodeId, Content)>,
 }
 
@@ -62,6 +63,7 @@ impl Keeper {
             sent: None,
             owed: BTreeMap::new(),
             last_times: BTreeMap::new(),
+            expired_at: None,
             outbox: Vec::new(),
         })
     }
@@ -240,6 +242,24 @@ impl Keeper {
             }),
         ));
         Ok(())
+    }
+
+    /// Removes some of the entries that have been kept for `retention`. True if more are left.
+    pub fn expire(&mut self, now: Instant, wall_ms: i64, retention: Duration) -> Result<bool> {
+        let in_ms = |time: Duration| time.as_millis().try_into().unwrap_or(i64::MAX);
+        let passed = now - self.expired_at.replace(now).unwrap_or(now);
+        let clock = match self.store.clock()? {
+            Some(clock) => clock,
+            None => Clock {
+                unix_ms: Some(self.store.newest()?)
+                    .filter(|&it| it > 0)
+                    .unwrap_or(wall_ms),
+                doubted_ms: 0,
+            },
+        };
+        let clock = clock.after(in_ms(passed), wall_ms, in_ms(retention));
+        self.store.set_clock(clock)?;
+        self.purge(clock.unix_ms.min(wall_ms).saturating_sub(in_ms(retention)))
     }
 
     /// Removes some of the entries from before a time. True if more are left.

@@ -8,7 +8,6 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use keeper::{Input, Keeper};
-pub use retention::Retention;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 pub use store::{Filter, Store};
@@ -91,12 +90,6 @@ pub fn spawn(
     inputs: Receiver<Input>,
     node: Handle,
 ) -> anyhow::Result<()> {
-    let newest = Some(store.newest()?).filter(|&it| it > 0);
-    let retention = Retention::new(
-        retention,
-        Instant::now(),
-        newest.unwrap_or(unix_ms(Duration::ZERO)),
-    );
     let keeper = Keeper::new(store)?;
     std::thread::Builder::new()
         .name("journal".into())
@@ -106,7 +99,7 @@ pub fn spawn(
 
 fn keep(
     mut keeper: Keeper,
-    mut retention: Retention,
+    retention: Duration,
     inputs: &Receiver<Input>,
     node: &Handle,
 ) -> Option<()> {
@@ -128,7 +121,7 @@ fn keep(
             .map_err(|it| it.to_string())
             .and(verdict);
         if now >= next_purge {
-            let purged = keeper.purge(retention.cutoff(now, unix_ms(Duration::ZERO)));
+            let purged = keeper.expire(now, unix_ms(Duration::ZERO), retention);
             next_purge = now + PURGE_PERIOD * u32::from(!matches!(purged, Ok(true)));
             verdict = match keeper.store().has_file() {
                 true => purged.map(drop).map_err(|it| it.to_string()),

@@ -1,40 +1,30 @@
-//! Which entries are old. A wall clock that jumps ahead must not empty the journal.
-
-use std::time::{Duration, Instant};
+//! Which entries are old. A wall clock that jumps must not empty the journal.
 
 /// A smaller step is a clock being set right.
 pub const SLACK_MS: i64 = 60_000;
 
-pub struct Retention {
-    period: Duration,
-    /// A moment, and the Unix time in milliseconds that it is believed to have been.
-    anchor: (Instant, i64),
-    /// When the wall clock last agreed with that.
-    agreed_at: Instant,
+/// The time by which entries age. It is kept with them, and stands still while nothing runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    pub unix_ms: i64,
+    /// How long the wall clock has disagreed.
+    pub doubted_ms: i64,
 }
 
-impl Retention {
-    /// Start from the newest entry's time, since the clock may have jumped while nothing ran.
-    pub fn new(period: Duration, now: Instant, unix_ms: i64) -> Self {
-        Self {
-            period,
-            anchor: (now, unix_ms),
-            agreed_at: now,
+impl Clock {
+    /// A jump is believed once it has lasted a whole retention, by when all that came before it is
+    /// old by any clock.
+    pub fn after(self, passed_ms: i64, wall_ms: i64, retention_ms: i64) -> Self {
+        let (unix_ms, doubted_ms) = (self.unix_ms + passed_ms, self.doubted_ms + passed_ms);
+        match (wall_ms - unix_ms).abs() <= SLACK_MS || doubted_ms >= retention_ms {
+            true => Self {
+                unix_ms: wall_ms,
+                doubted_ms: 0,
+            },
+            false => Self {
+                unix_ms,
+                doubted_ms,
+            },
         }
-    }
-
-    /// The time before which entries may go. A jump is believed once it has lasted a whole period,
-    /// by when all that came before it is old by any clock.
-    pub fn cutoff(&mut self, now: Instant, unix_ms: i64) -> i64 {
-        if now - self.agreed_at >= self.period {
-            self.anchor = (now, unix_ms);
-        }
-        let steady_ms = self.anchor.1 + (now - self.anchor.0).as_millis() as i64;
-        let is_believed = unix_ms <= steady_ms + SLACK_MS;
-        if is_believed {
-            self.agreed_at = now;
-        }
-        let believed_ms = if is_believed { unix_ms } else { steady_ms };
-        believed_ms.saturating_sub_unsigned(self.period.as_millis() as u64)
     }
 }

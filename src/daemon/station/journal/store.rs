@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Result, Row, params};
 
-use super::retention::SLACK_MS;
+use super::retention::{Clock, SLACK_MS};
 use crate::wire::peer::proto::Entry;
 
 const VERSION: i64 = 1;
@@ -28,6 +28,9 @@ const SCHEMA: &str = "
     -- The row of each other journal up to which this one has everything.
     CREATE TABLE copies (source INTEGER PRIMARY KEY, last_row INTEGER NOT NULL);
     PRAGMA user_version = 1;";
+/// A file of this format may lack it.
+const CLOCK_TABLE: &str = "CREATE TABLE IF NOT EXISTS clock (id INTEGER PRIMARY KEY,
+    unix_ms INTEGER NOT NULL, doubted_ms INTEGER NOT NULL)";
 const COLUMNS: &str = "row, node, boot, serial, at_ms, kind, subject, detail";
 
 /// The one row of the table `journal`.
@@ -82,6 +85,7 @@ impl Store {
             if version == 0 {
                 connection.execute_batch(&format!("BEGIN; {SCHEMA} COMMIT;"))?;
             }
+            connection.execute_batch(CLOCK_TABLE)?;
             Ok(Self(connection))
         };
         open().with_context(|| format!("cannot open the journal {}", path.display()))
@@ -178,6 +182,25 @@ impl Store {
         let (_, removed) = (remove("latest")?, remove("entries")?);
         head.entries -= removed as i64;
         Ok(removed)
+    }
+
+    pub(super) fn clock(&self) -> Result<Option<Clock>> {
+        let read = |row: &Row| {
+            Ok(Clock {
+                unix_ms: row.get(0)?,
+                doubted_ms: row.get(1)?,
+            })
+        };
+        self.0
+            .query_one("SELECT unix_ms, doubted_ms FROM clock", [], read)
+            .optional()
+    }
+
+    pub(super) fn set_clock(&self, clock: Clock) -> Result<()> {
+        let upsert = "INSERT OR REPLACE INTO clock VALUES (0, ?, ?)";
+        self.0
+            .execute(upsert, [clock.unix_ms, clock.doubted_ms])
+            .map(drop)
     }
 
     pub fn copied_from(&self, source: i64) -> Result<i64> {
