@@ -24,15 +24,14 @@ pub trait Vary {
 }
 
 macro_rules! values {
-    ($($type:ty = $plain:expr, $draw:expr;)*) => {$(
+    ($($type:ty = $plain:expr, |$choices:ident| $draw:expr;)*) => {$(
         impl Vary for $type {
             fn plain() -> Self {
                 $plain
             }
 
-            fn vary(&mut self, choices: &mut Choices) {
-                let draw: fn(&mut Choices) -> Self = $draw;
-                *self = draw(choices);
+            fn vary(&mut self, $choices: &mut Choices) {
+                *self = $draw;
             }
         }
     )*};
