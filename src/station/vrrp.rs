@@ -45,7 +45,13 @@ impl Vrrp {
         if advert.vrid != self.own.vrid {
             return Ok(false);
         }
-        if advert.addresses != self.own.addresses {
+        // Section 7.1: the lists may differ, and what matters is that it holds the vip.
+        if !self
+            .own
+            .addresses
+            .iter()
+            .all(|it| advert.addresses.contains(it))
+        {
             return Err(OtherAddresses(
                 advert.addresses.clone(),
                 self.own.addresses.clone(),

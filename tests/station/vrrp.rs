@@ -214,3 +214,26 @@ fn the_other_router_shares_neither_this_machines_switchover_nor_its_fault() {
     assert!(!router.leads_after(None, 0));
     assert!(router.station.partner().unwrap().is_healthy);
 }
+
+#[test]
+fn a_router_that_has_more_addresses_than_the_vip_is_obeyed() {
+    let mut router = Router::new(None);
+    assert!(router.leads_after(None, 1500));
+    let mut advert = advert(254);
+    advert.addresses.insert(0, Ipv4Addr::new(192, 0, 2, 11));
+    router
+        .station
+        .hear_advert(router.now, OTHER, &advert)
+        .unwrap();
+    assert!(!router.leads_after(None, 0));
+}
+
+#[test]
+fn a_router_that_starts_listens_for_three_of_its_intervals_and_the_skew() {
+    let mut router = Router::new(None);
+    let mut settings = router.station.settings.clone();
+    settings.advert.interval = ms(1000);
+    router.station = Station::new(router.now, settings);
+    assert!(!router.leads_after(None, 3500));
+    assert!(router.leads_after(None, 500));
+}
