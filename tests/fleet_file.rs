@@ -509,12 +509,12 @@ fn a_platforms_mistakes_are_named() {
         (
             "10.200.0.7:7653",
             "127.0.0.1:7653",
-            "line 12: node 7: peer: no route across the mesh",
+            "line 17: node 7: peer: no route across the mesh",
         ),
         (
             "10.200.0.7:6654",
             "127.0.0.1:6654",
-            "line 13: node 7: dial: no route across the mesh",
+            "line 18: node 7: dial: no route across the mesh",
         ),
         (
             "[\"wlan0\"]\n",
