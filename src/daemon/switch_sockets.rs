@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use mio::Registry;
@@ -20,6 +20,9 @@ use crate::node::{Admission, ConnectionId, Node};
 /// What one connection may have read in its turn.
 const BATCH_BYTES: usize = 64 << 10;
 const ACCEPTS_PER_TURN: usize = 64;
+/// How long our HELLO waits for a caller to speak first, as switches do. Mininet probes the port with
+/// telnet, and hangs if that prints the byte 1, which a HELLO has.
+const FIRST_WORD: Duration = Duration::from_millis(100);
 const IS_SOUND: &str = "the settings of TLS are the library's defaults";
 
 struct Socket {
@@ -28,6 +31,8 @@ struct Socket {
     is_queued: bool,
     /// The end has been signalled, so a short read no longer means that there is nothing more.
     is_ending: bool,
+    /// Nothing is written until then, or until it has spoken.
+    quiet_until: Option<Instant>,
 }
 
 /// What one connection's turn came to.
@@ -46,6 +51,8 @@ pub struct SwitchSockets {
     readable: VecDeque<(ConnectionId, Instant)>,
     /// Those that have bytes waiting, which the node has no room for.
     paused: Vec<(ConnectionId, Instant)>,
+    /// Those that were accepted lately, and when to greet each in any case.
+    ungreeted: VecDeque<(ConnectionId, Instant)>,
     buffer: Box<[u8]>,
 }
 
@@ -60,6 +67,7 @@ impl SwitchSockets {
             sockets: Vec::new(),
             readable: VecDeque::new(),
             paused: Vec::new(),
+            ungreeted: VecDeque::new(),
             buffer: vec![0; BATCH_BYTES].into(),
         })
     }
@@ -70,6 +78,7 @@ impl SwitchSockets {
     }
 
     pub fn accept(&mut self, now: Instant, node: &mut Node, registry: &Registry) {
+        self.greet_the_silent(now, node);
         for _ in 0..ACCEPTS_PER_TURN {
             let admission = node.admission(now);
             let accepted = (admission != Admission::Soon).then(|| self.acceptor.accept());
@@ -92,7 +101,23 @@ impl SwitchSockets {
                     .expect(IS_SOUND)
                     .into()
             });
+            let is_plain = tls.is_none();
             self.adopt(now, node, registry, id, Ok(stream), tls);
+            if let Some(Some(socket)) = self.sockets.get_mut(id.0).filter(|_| is_plain) {
+                socket.quiet_until = Some(now + FIRST_WORD);
+                self.ungreeted.push_back((id, now + FIRST_WORD));
+            }
+        }
+    }
+
+    fn greet_the_silent(&mut self, now: Instant, node: &mut Node) {
+        while let Some(&(id, _)) = self.ungreeted.front().filter(|&&(_, at)| now >= at) {
+            self.ungreeted.pop_front();
+            if let Some(socket) = &mut self.sockets[id.0] {
+                // The id may be a later connection's by now.
+                socket.quiet_until.take_if(|at| now >= *at);
+                self.write(now, node, id);
+            }
         }
     }
 
@@ -147,6 +172,7 @@ impl SwitchSockets {
             },
             is_queued: false,
             is_ending: false,
+            quiet_until: None,
         });
     }
 
@@ -187,6 +213,7 @@ impl SwitchSockets {
         let mut flows = 0;
         match socket.stream.read(&mut self.buffer) {
             Ok(length @ 1..) => {
+                socket.quiet_until = None;
                 socket.is_queued = length == BATCH_BYTES || socket.is_ending;
                 if socket.is_queued {
                     self.readable.push_back((id, now));
@@ -209,6 +236,7 @@ impl SwitchSockets {
 
     pub fn write(&mut self, now: Instant, node: &mut Node, id: ConnectionId) {
         if let Some(socket) = &mut self.sockets[id.0]
+            && socket.quiet_until.is_none()
             && socket.stream.write_some(node.outbox(id)).is_err()
         {
             self.remove(now, node, id);

@@ -45,10 +45,10 @@ impl Raw {
         let (mut switch, id) = (Switch::new(Config::new(dpid)), ConnectionId(0));
         switch.connect(Instant::now(), id, Direction::Active);
         while !switch.flows().any(Flow::is_table_miss) {
-            switch.receive(Instant::now(), id, &self.read()?);
             while let Some(Output::Bytes { bytes, .. }) = switch.poll_output() {
                 write(self, &bytes);
             }
+            switch.receive(Instant::now(), id, &self.read()?);
         }
         Some(switch)
     }

@@ -1,9 +1,10 @@
 //! Things other than a well-behaved switch on the OpenFlow port.
 
 use std::io::Write;
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 
 use greylag::wire::openflow::{Dpid, Message, Version};
+use nix::sys::signal::Signal;
 
 use crate::nodes::Single;
 use crate::raw::Raw;
@@ -38,6 +39,17 @@ fn a_port_probe_is_no_fault() {
         assert_eq!(status.counters.connections_refused, 0);
         assert_eq!(status.switches.len(), 1);
     });
+}
+
+#[test]
+fn a_port_probe_that_has_hung_up_is_sent_nothing() {
+    let mut node = Single::start();
+    // Frozen, so that the probe has ended by the time that it is accepted.
+    node.process.signal(Signal::SIGSTOP).unwrap();
+    let mut probe = Raw::connect(node.openflow());
+    probe.0.shutdown(Shutdown::Write).unwrap();
+    node.process.signal(Signal::SIGCONT).unwrap();
+    assert_eq!(probe.read(), None);
 }
 
 #[test]
