@@ -14,10 +14,7 @@ from lab.system import PATIENCE, LabError
 
 
 def main() -> int:
-    options = parse()
-    return launch.exit_status(
-        lambda: drill(options) if namespaces.inside() else enter_sandbox(options)
-    )
+    return launch.exit_status(parse(), enter_sandbox, drill)
 
 
 def parse() -> argparse.Namespace:

@@ -10,6 +10,8 @@ from lab.system import LabError
 
 LOG_LINES_SHOWN = 15
 
+Stage = Callable[[argparse.Namespace], int]
+
 
 def add_common_options(parser: argparse.ArgumentParser, has_targets: bool = True) -> None:
     add = parser.add_argument
@@ -20,9 +22,10 @@ def add_common_options(parser: argparse.ArgumentParser, has_targets: bool = True
     add("--binary", type=Path, metavar="PATH", help="default: the release build, made if missing")
 
 
-def exit_status(command: Callable[[], int]) -> int:
+def exit_status(options: argparse.Namespace, enter_sandbox: Stage, in_sandbox: Stage) -> int:
+    """Runs the stage of a command that this process is at."""
     try:
-        return command()
+        return in_sandbox(options) if namespaces.inside() else enter_sandbox(options)
     except (LabError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

@@ -30,10 +30,7 @@ MOVEMENT_OPTIONS = {
 
 
 def main() -> int:
-    options = parse(sys.argv[1:])
-    return launch.exit_status(
-        lambda: run(options) if namespaces.inside() else enter_sandbox(options)
-    )
+    return launch.exit_status(parse(sys.argv[1:]), enter_sandbox, run)
 
 
 def within(kind: type[float], low: float, high: float) -> Callable[[str], float]:

@@ -33,10 +33,7 @@ class Findings:
 
 
 def main() -> int:
-    options = parse()
-    return launch.exit_status(
-        lambda: exercise(options) if namespaces.inside() else enter_sandbox(options)
-    )
+    return launch.exit_status(parse(), enter_sandbox, exercise)
 
 
 def parse() -> argparse.Namespace:

@@ -23,10 +23,7 @@ Findings = dict[str, Any]
 
 
 def main() -> int:
-    options = parse()
-    return launch.exit_status(
-        lambda: exercise(options) if namespaces.inside() else enter_sandbox(options)
-    )
+    return launch.exit_status(parse(), enter_sandbox, exercise)
 
 
 def parse() -> argparse.Namespace:
