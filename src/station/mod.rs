@@ -48,6 +48,8 @@ pub enum Output {
     Advert(Advert),
     /// The partner that the journal must be copied to, while there is one.
     Mirror(Option<u16>),
+    /// Stop the databases. As followers they would begin a rejoin that the exit then cuts off.
+    Leaving,
 }
 
 /// What the journal last said of itself.
@@ -144,6 +146,7 @@ impl Station {
 
     pub fn leave(&mut self) {
         self.is_leaving = true;
+        self.outputs.push_back(Output::Leaving);
     }
 
     /// Between two Greylags adverts count for nothing, since anyone can forge one.

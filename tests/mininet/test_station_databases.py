@@ -21,12 +21,12 @@ VERSIONS = Path("/usr/lib/postgresql")
 
 
 @contextlib.contextmanager
-def replication_held_up(machine):
+def replication_held_up(machine, ports="5432, 6379"):
     """What its servers send to other machines arrives only afterwards."""
     machine.host.run(
         "nft",
         "add table ip lag; add chain ip lag out { type filter hook postrouting priority 0; };"
-        "add rule ip lag out oifname != lo tcp sport { 5432, 6379 } drop",
+        f"add rule ip lag out oifname != lo tcp sport {{ {ports} }} drop",
     )
     yield
     machine.host.run("nft", "delete table ip lag")
@@ -66,6 +66,23 @@ def test_a_planned_move_leaves_no_write_behind_and_a_stop_no_server(greylag, fau
         machine.process.wait()
         assert not (machine.folder / "postgres/data/postmaster.pid").exists()
         assert [databases.parents(machine, server) for server in SERVERS] == [{}, {}]
+
+
+def test_a_machine_that_is_stopping_begins_no_rejoin(greylag):
+    pair = Pair(greylag, has_databases=True)
+    old, heir = pair.start()
+    databases.write("postgres", old, "mine")
+
+    # It stays on for the heir's Redis, long after the heir's PostgreSQL leads.
+    with replication_held_up(old, ports="6379"):
+        databases.write("redis", old, "last")
+        old.suffer(Fault.STOP)
+        old.await_exit()
+
+    assert databases.dumps(old) == set()
+    old.restore()
+    assert pair.settle() == (heir, old)
+    assert len(databases.dumps(old)) == 1
 
 
 def test_a_standby_follows_a_primary_whose_limits_are_raised(greylag):

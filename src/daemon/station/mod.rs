@@ -52,7 +52,8 @@ pub struct Parts {
     journal_path: PathBuf,
     postgres: Option<Postgres>,
     redis: Option<Redis>,
-    mode: watch::Receiver<Mode>,
+    address_mode: watch::Receiver<Mode>,
+    servers_mode: watch::Receiver<Mode>,
     announcements: watch::Receiver<()>,
     changes: tokio::sync::mpsc::UnboundedReceiver<Change>,
     inputs: mpsc::Receiver<Input>,
@@ -61,7 +62,9 @@ pub struct Parts {
 /// The event loop's end of the station.
 pub struct Controls {
     adverts: Adverts,
-    mode: watch::Sender<Mode>,
+    address_mode: watch::Sender<Mode>,
+    /// The servers run for as long as this is kept.
+    servers_mode: Option<watch::Sender<Mode>>,
     announcements: watch::Sender<()>,
     changes: tokio::sync::mpsc::UnboundedSender<Change>,
     journal: mpsc::Sender<Input>,
@@ -124,11 +127,13 @@ pub fn open(
             .partner
             .map_or(adverts.source.to_bits(), |_| tiebreak(id)),
     };
-    let (mode, announcements) = (watch::channel(Mode::Standby), watch::channel(()));
+    let [address_mode, servers_mode] = [Mode::Standby; 2].map(watch::channel);
+    let announcements = watch::channel(());
     let (changes, journal) = (tokio::sync::mpsc::unbounded_channel(), mpsc::channel());
     let controls = Controls {
         adverts,
-        mode: mode.0,
+        address_mode: address_mode.0,
+        servers_mode: Some(servers_mode.0),
         announcements: announcements.0,
         changes: changes.0,
         journal: journal.0,
@@ -140,7 +145,8 @@ pub fn open(
         journal_path,
         postgres,
         redis,
-        mode: mode.1,
+        address_mode: address_mode.1,
+        servers_mode: servers_mode.1,
         announcements: announcements.1,
         changes: changes.1,
         inputs: journal.1,
@@ -172,7 +178,7 @@ impl Parts {
     pub fn start(self, node: &Handle, side: &Runtime) -> anyhow::Result<Ending> {
         let address = side.block_on(Address::open(&self.config, self.frames))?;
         let netlink = address.netlink();
-        side.spawn(address.follow(node.clone(), self.mode.clone(), self.announcements));
+        side.spawn(address.follow(node.clone(), self.address_mode, self.announcements));
         journal::spawn(self.store, self.config.retention, self.inputs, node.clone())?;
 
         let services = side_thread::runtime()?;
@@ -190,12 +196,13 @@ impl Parts {
         let (is_serving, have_servers_stopped) = mpsc::channel();
         if let Some(postgres) = self.postgres {
             let journal = Store::open_to_read(&self.journal_path)?;
-            let task = server::supervise(postgres, journal, node.clone(), self.mode.clone());
+            let task =
+                server::supervise(postgres, journal, node.clone(), self.servers_mode.clone());
             services.spawn(holding(is_serving.clone(), task));
         }
         if let Some(redis) = self.redis {
             let journal = Store::open_to_read(&self.journal_path)?;
-            let task = server::supervise(redis, journal, node.clone(), self.mode);
+            let task = server::supervise(redis, journal, node.clone(), self.servers_mode);
             services.spawn(holding(is_serving, task));
         }
         side_thread::run("services", services)?;
@@ -232,10 +239,13 @@ impl Controls {
                     warn!("cannot speak VRRP: {error}");
                 }
                 if to.mode() != from.mode() {
-                    self.mode.send_replace(to.mode());
+                    for mode in [&self.address_mode].into_iter().chain(&self.servers_mode) {
+                        mode.send_replace(to.mode());
+                    }
                 }
                 let _ = self.changes.send(Change { from, to, why });
             }
+            Output::Leaving => self.servers_mode = None,
             Output::Announce => self.announcements.send_replace(()),
             Output::Advert(advert) => self.adverts.send(&advert),
             Output::Mirror(partner) => _ = self.journal.send(Input::Mirror(partner.map(NodeId))),

@@ -102,7 +102,7 @@ impl Progress {
     }
 }
 
-/// Once the node has ended, it stops the server and returns.
+/// Once `mode` is closed, it stops the server and returns.
 pub async fn supervise<S: Supervised>(
     mut server: S,
     mut journal: Store,
