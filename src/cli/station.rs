@@ -59,7 +59,7 @@ struct History {
 fn unix_time(text: &str) -> anyhow::Result<f64> {
     let ago = humantime::parse_duration(text)
         .ok()
-        .map(|it| unix_ms(it) as f64 / 1e3);
+        .map(|it| (unix_ms() as f64 / 1e3 - it.as_secs_f64()).max(0.0));
     let text = &*match text.len() {
         10 => format!("{text} 00:00:00"),
         _ => text.to_owned(),
@@ -102,7 +102,7 @@ pub fn run(Args { command, target }: &Args) -> anyhow::Result<()> {
 }
 
 fn describe(station: &StationStatus) -> String {
-    let lasted = Duration::from_secs((unix_ms(Duration::ZERO) as f64 / 1e3 - station.since) as u64);
+    let lasted = Duration::from_secs((unix_ms() as f64 / 1e3 - station.since) as u64);
     let partner = station
         .partner
         .map_or("a VRRP router".to_owned(), |id| format!("node {id}"));

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import sqlite3
 from functools import partial
 
 import pytest
@@ -109,6 +110,30 @@ def test_old_entries_leave_every_store(greylag, databases_installed):
 
     wait_for("every store to have it", lambda: copies() == [["old"]] * 4)
     wait_for("every store to drop it", lambda: copies() == [[]] * 4)
+
+
+def test_a_wall_clock_that_jumps_ahead_ages_no_row_in_postgres(greylag, databases_installed):
+    pair = Pair(greylag, has_databases=True)
+    old, heir = pair.start()
+    heir.suffer(Fault.STOP)
+    heir.await_exit()
+    # To its next run, the wall clock has gained a year.
+    with sqlite3.connect(heir.folder / "journal.sqlite") as journal:
+        journal.execute("UPDATE clock SET unix_ms = unix_ms - 365 * 86400000")
+    journal.close()
+    heir.restore()
+    pair.settle()
+    old.suffer(Fault.SWITCHOVER)
+    assert pair.settle() == (heir, old)
+
+    databases.sql(
+        heir,
+        """INSERT INTO greylag.journal SELECT now() - days * interval '1 day', 9, 'note', '', '{}',
+        0, days FROM unnest(ARRAY[366, 400]) AS days""",
+    )
+
+    query = "SELECT serial FROM greylag.journal WHERE node = 9"
+    wait_for("only the older row to go", lambda: databases.sql(heir, query) == ["366"])
 
 
 def test_no_server_outlives_a_daemon_that_is_killed_while_redis_first_saves(

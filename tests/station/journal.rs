@@ -267,7 +267,8 @@ fn history_filters_and_old_entries_go() {
         [0; 0]
     );
 
-    pair.keepers[0].purge(NOW_MS - 1000).unwrap();
+    let retention = Duration::from_secs(1);
+    pair.keepers[0].expire(pair.now, NOW_MS, retention).unwrap();
     pair.connect(true);
     pair.settle();
     pair.assert_both_have(9..=10);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use prost::Message;
 use rusqlite::Result;
 
-use super::retention::{Clock, SLACK_MS};
+use super::retention::SLACK_MS;
 use super::store::{Head, Store};
 use crate::election::NodeId;
 use crate::station::Tally;
@@ -246,27 +246,12 @@ impl Keeper {
 
     /// Removes some of the entries that have been kept for `retention`. True if more are left.
     pub fn expire(&mut self, now: Instant, wall_ms: i64, retention: Duration) -> Result<bool> {
-        let in_ms = |time: Duration| time.as_millis().try_into().unwrap_or(i64::MAX);
         let passed = now - self.expired_at.replace(now).unwrap_or(now);
-        let clock = match self.store.clock()? {
-            Some(clock) => clock,
-            None => Clock {
-                unix_ms: Some(self.store.newest()?)
-                    .filter(|&it| it > 0)
-                    .unwrap_or(wall_ms),
-                doubted_ms: 0,
-            },
-        };
-        let clock = clock.after(in_ms(passed), wall_ms, in_ms(retention));
-        self.store.set_clock(clock)?;
-        self.purge(clock.unix_ms.min(wall_ms).saturating_sub(in_ms(retention)))
-    }
-
-    /// Removes some of the entries from before a time. True if more are left.
-    pub fn purge(&mut self, before_ms: i64) -> Result<bool> {
         let store = &self.store;
+        let clock = store.clock(wall_ms)?.after(passed, wall_ms, retention);
         let removed = store.change(&mut self.head, |head| {
-            store.remove_before(head, before_ms, ROWS_PER_PURGE)
+            store.set_clock(clock)?;
+            store.remove_before(head, clock.cutoff_ms(wall_ms, retention), ROWS_PER_PURGE)
         })?;
         if removed > 0 && self.single_copy > 0 {
             self.single_copy = store.count_unmirrored(&self.head)?;

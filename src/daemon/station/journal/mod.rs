@@ -5,7 +5,7 @@ mod retention;
 mod store;
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 pub use keeper::{Input, Keeper};
 use serde::{Deserialize, Serialize};
@@ -77,11 +77,8 @@ pub fn csv(lines: &[Line]) -> String {
         .expect("the fields are text")
 }
 
-pub fn unix_ms(ago: Duration) -> i64 {
-    let now = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
-    now.saturating_sub(ago).as_millis() as i64
+pub fn unix_ms() -> i64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
 }
 
 pub fn spawn(
@@ -117,11 +114,11 @@ fn keep(
             Instant::now(),
         );
         verdict = keeper
-            .step(now, unix_ms(Duration::ZERO), batch)
+            .step(now, unix_ms(), batch)
             .map_err(|it| it.to_string())
             .and(verdict);
         if now >= next_purge {
-            let purged = keeper.expire(now, unix_ms(Duration::ZERO), retention);
+            let purged = keeper.expire(now, unix_ms(), retention);
             next_purge = now + PURGE_PERIOD * u32::from(!matches!(purged, Ok(true)));
             verdict = match keeper.store().has_file() {
                 true => purged.map(drop).map_err(|it| it.to_string()),

@@ -184,16 +184,18 @@ impl Store {
         Ok(removed)
     }
 
-    pub(super) fn clock(&self) -> Result<Option<Clock>> {
+    pub fn clock(&self, wall_ms: i64) -> Result<Clock> {
         let read = |row: &Row| {
             Ok(Clock {
                 unix_ms: row.get(0)?,
                 doubted_ms: row.get(1)?,
             })
         };
-        self.0
-            .query_one("SELECT unix_ms, doubted_ms FROM clock", [], read)
-            .optional()
+        let query = "SELECT unix_ms, doubted_ms FROM clock";
+        match self.0.query_one(query, [], read).optional()? {
+            Some(clock) => Ok(clock),
+            None => Ok(Clock::first(self.newest()?, wall_ms)),
+        }
     }
 
     pub(super) fn set_clock(&self, clock: Clock) -> Result<()> {

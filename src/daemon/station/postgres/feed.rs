@@ -99,13 +99,12 @@ impl Feed {
                 )
                 .await?;
         }
-        if Instant::now() >= self.next_purge
-            && client
-                .execute(PURGE, &[&unix_ms(self.retention), &ROWS_PER_STEP])
-                .await?
-                == 0
-        {
-            self.next_purge = Instant::now() + PURGE_PERIOD;
+        if Instant::now() >= self.next_purge {
+            let wall_ms = unix_ms();
+            let cutoff = journal.clock(wall_ms)?.cutoff_ms(wall_ms, self.retention);
+            if client.execute(PURGE, &[&cutoff, &ROWS_PER_STEP]).await? == 0 {
+                self.next_purge = Instant::now() + PURGE_PERIOD;
+            }
         }
         Ok(last < head.last_row)
     }

@@ -270,8 +270,7 @@ impl Postgres {
     }
 
     fn mark_forked(&self) -> std::io::Result<()> {
-        self.home
-            .write(FORKED, &unix_ms(Duration::ZERO).to_string())
+        self.home.write(FORKED, &unix_ms().to_string())
     }
 
     fn unmark(&self, name: &str) -> std::io::Result<()> {

@@ -174,7 +174,7 @@ impl Redis {
         let is_same = |(saved, name)| saved == digest && folder.join(name).exists();
         if !last.split_once(' ').is_some_and(is_same) {
             cmd("SAVE").exec_async(connection).await?;
-            let name = format!("saved-{}.rdb", unix_ms(Duration::ZERO));
+            let name = format!("saved-{}.rdb", unix_ms());
             std::fs::rename(folder.join("dump.rdb"), folder.join(&name))?;
             self.home.write(LAST_SAVED, &format!("{digest} {name}"))?;
             warn!(
