@@ -99,3 +99,18 @@ fn a_replayed_probe_makes_no_link_and_cuts_off_no_other_host() {
         assert!(delivers(&mut world, 2, 1) && delivers(&mut world, 2, 3));
     }
 }
+
+#[test]
+fn a_burst_at_a_port_on_trial_is_kept_up_to_the_limit() {
+    let mut world = ring(3, Control::Flat);
+    assert_all_reach(&mut world, &[0, 1, 2]);
+    // A known host's broadcast at another port may have come over a link.
+    let mover = HostId(2).mac();
+    let burst = (0..1100).map(|_| world.send(0, TestFrame::broadcast(mover, 0)));
+    let tags: Vec<_> = burst.collect();
+    world.run_for(ms(200));
+    let arrived = tags.iter().filter(|&&it| world.has_arrived(it, 1)).count();
+    let dropped = status(&world).over_limit.waiting_frames;
+    assert_eq!((arrived, dropped), (1024, 76));
+    assert_all_reach(&mut world, &[0, 1]);
+}

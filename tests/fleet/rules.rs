@@ -3,7 +3,7 @@
 use greylag::forwarding::{Action, Rate, Rule, RuleState};
 use greylag::lab::network::HostId;
 use greylag::lab::sim::{Control, Fault, World};
-use greylag::node::RuleRefusal;
+use greylag::node::{Node, RuleRefusal};
 
 use crate::{BOTH, delivers, has_new_master, ms, ring, the_master};
 
@@ -327,4 +327,22 @@ fn a_drop_by_address_holds_under_tags_that_the_switch_does_not_read() {
         }),
     );
     assert!((0..3).all(|tags| !arrives(&mut world, tags)));
+}
+
+#[test]
+fn a_rule_past_the_limit_is_refused_and_counted() {
+    let mut world = ring(3, Control::Flat);
+    let mut set = |name: usize, rule: Option<Rule>| {
+        let change = |node: &mut Node, now| node.set_rule(now, &format!("r{name}"), rule.as_ref());
+        world.with_node(0, change).unwrap()
+    };
+    for name in 0..Rule::MOST {
+        set(name, Some(drop_from(1))).unwrap();
+    }
+    let refusal = set(Rule::MOST, Some(drop_from(1)));
+    assert!(matches!(refusal, Err(RuleRefusal::TooMany)), "{refusal:?}");
+    set(0, Some(drop_from(2))).unwrap();
+    set(1, None).unwrap();
+    set(Rule::MOST, Some(drop_from(1))).unwrap();
+    assert_eq!(world.node(0).unwrap().status().over_limit.rules, 1);
 }
