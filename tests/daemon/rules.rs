@@ -1,5 +1,8 @@
 //! `greylag rule`, and what its answer promises.
 
+use greylag::lab::driver::Seen;
+use greylag::wire::openflow::MessageType as Kind;
+
 use crate::folder::Folder;
 use crate::switches::{A, B, C, Switches, unicast};
 use crate::web::{greylag, json, request};
@@ -35,6 +38,29 @@ fn an_acknowledged_rule_is_on_the_other_nodes_disk() {
 
     greylag(folder.http(2), "rule remove quiet").unwrap();
     switches.assert_forwards(4);
+}
+
+#[test]
+fn a_switch_that_is_not_open_vswitch_keeps_its_fragments_and_gets_a_meter_before_its_flow() {
+    let (folder, switches) = (Folder::new(1), Switches::one());
+    let _node = folder.start(1);
+    folder.serve(1, &switches);
+    let words = "rule add slow limit --rate 1mbit --protocol udp --dst-port 53";
+    let printed = greylag(folder.http(1), words).unwrap();
+    assert!(printed.contains("installed"), "{printed}");
+
+    let kind = |it: &Seen| match it {
+        Seen::Message { bytes, .. } => Some(Kind(bytes[1])),
+        _ => None,
+    };
+    let kinds: Vec<_> = switches.seen().iter().filter_map(kind).collect();
+    assert!(!kinds.contains(&Kind::SET_CONFIG));
+    let (meter, barrier) = (Kind::METER_MOD, Kind::BARRIER_REQUEST);
+    let first = kinds.iter().position(|&it| it == meter).unwrap();
+    assert_eq!(
+        kinds[first..][..5],
+        [meter, barrier, meter, barrier, Kind::FLOW_MOD]
+    );
 }
 
 #[test]

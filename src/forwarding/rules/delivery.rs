@@ -4,6 +4,7 @@
 //! *seals* the table once that holds exactly one program, so that a new master need only read it.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::mem::discriminant;
 
 use super::program::{Entry, METERS, Program, Slot};
 use super::rule::Rate;
@@ -20,6 +21,7 @@ const BATCH: usize = 32;
 const BURST_SHARE: u32 = 10;
 const LEAST_BURST_KILOBITS: u32 = 160;
 /// Has Open vSwitch read the ports of a first fragment. Otherwise a large datagram would pass any rule on ports.
+/// To any other switch it means to drop fragments.
 const MATCH_FIRST_FRAGMENTS: u16 = 3;
 
 #[derive(Clone, Debug)]
@@ -48,6 +50,8 @@ pub struct Delivery {
     is_purged: bool,
     is_sealed: bool,
     meters_asked: Option<u32>,
+    has_asked_maker: bool,
+    is_open_vswitch: bool,
 }
 
 impl Delivery {
@@ -101,6 +105,11 @@ impl Delivery {
                     .any(|it| it.cookie & !KIND_MASK == program.mark()) =>
             {
                 (self.is_purged, self.is_sealed) = (true, true);
+            }
+            Message::DescReply(it) => {
+                // Its user can change either.
+                self.is_open_vswitch = it.hardware.to_string() == "Open vSwitch"
+                    || it.manufacturer.to_string().starts_with("Nicira");
             }
             Message::BarrierReply => self.unconfirmed.clear(),
             _ => self.install_all(program),
@@ -204,7 +213,11 @@ impl Delivery {
             }
             return;
         }
-        if program.has_ports {
+        if program.has_ports && !std::mem::replace(&mut self.has_asked_maker, true) {
+            self.awaited = cx.send(dpid, &Message::DescRequest);
+            return;
+        }
+        if program.has_ports && self.is_open_vswitch {
             cx.send(
                 dpid,
                 &Message::SetConfig(SwitchConfig {
@@ -213,8 +226,13 @@ impl Delivery {
                 }),
             );
         }
+        let mut last_kind = None;
         for _ in 0..BATCH {
             if let Some(step) = self.steps.pop_front() {
+                let kind = discriminant(&step);
+                if last_kind.replace(kind).is_some_and(|it| it != kind) {
+                    keep_order(cx, dpid);
+                }
                 self.take_step(cx, dpid, program, step);
             }
         }
@@ -279,9 +297,10 @@ impl Delivery {
         let mut xids = Vec::new();
         if let Some(meter) = entry.meter {
             // There is no command that does whichever of the two is needed.
-            xids.extend(
-                [MeterCommand::ADD, MeterCommand::MODIFY].map(|it| meter_mod(cx, dpid, it, meter)),
-            );
+            for command in [MeterCommand::ADD, MeterCommand::MODIFY] {
+                xids.push(meter_mod(cx, dpid, command, meter));
+                keep_order(cx, dpid);
+            }
         }
         let instructions =
             Instructions::from_bytes(&entry.instructions).expect("they were instructions");
@@ -299,6 +318,11 @@ impl Delivery {
                 .map(|xid| (xid, entry.rule.clone())),
         );
     }
+}
+
+/// A switch may reorder whatever no barrier divides.
+fn keep_order(cx: &mut dyn Context, dpid: Dpid) {
+    cx.send(dpid, &Message::BarrierRequest);
 }
 
 fn meter_mod(
