@@ -24,7 +24,7 @@ pub struct Shelf {
     pub listing: &'static [u8],
 }
 
-/// Meters come first, and flows may use either.
+/// Meters, then groups.
 pub const SHELVES: [Shelf; 2] = [
     Shelf {
         kind: MessageType::METER_MOD,
@@ -48,8 +48,8 @@ fn command_and_id(body: &[u8]) -> Option<(u16, u32)> {
 /// The groups or the meters that a switch is to have.
 #[derive(Debug, Default)]
 pub struct Stock {
-    /// Whole messages by id, each with its place in the order, since a group may use another.
-    pub wanted: BTreeMap<u32, (usize, Vec<u8>)>,
+    /// Whole messages by id.
+    pub wanted: BTreeMap<u32, Vec<u8>>,
     pub unwanted: Vec<u32>,
     /// Whether all others are to go.
     pub is_complete: bool,
@@ -68,12 +68,12 @@ pub struct Intent {
     pub settings: Vec<Vec<u8>>,
     /// What has been written since the last deletion of everything, whether or not it still counts.
     pub bytes: usize,
-    written: usize,
+    has_writes: bool,
 }
 
 impl Intent {
     pub fn is_empty(&self) -> bool {
-        self.written == 0
+        !self.has_writes
     }
 
     /// As they would be by now had the switch been given them, so without those whose time is up.
@@ -139,15 +139,11 @@ impl Intent {
                 self.stocks[shelf].unwanted.push(id);
             }
             (_, Some((shelf, (ADD | MODIFY, id)))) => {
-                self.stocks[shelf]
-                    .wanted
-                    .entry(id)
-                    .or_insert((self.written, Vec::new()))
-                    .1 = bytes.to_vec()
+                self.stocks[shelf].wanted.insert(id, bytes.to_vec());
             }
             _ => self.settings.push(bytes.to_vec()),
         }
-        (self.bytes, self.written) = (self.bytes + bytes.len(), self.written + 1);
+        (self.bytes, self.has_writes) = (self.bytes + bytes.len(), true);
     }
 
     fn note_flow(&mut self, now: Instant, bytes: &[u8], flow: &FlowMod) {

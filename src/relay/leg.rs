@@ -12,7 +12,7 @@ use super::{Fault, append, read, set_xid};
 use crate::switch::Session;
 use crate::wire::openflow::{
     AsyncConfig, AsyncKind, ErrorCode, ErrorMessage, Generation, Header, Hello, Message,
-    MessageType, PacketIn, PacketInReason, Role, RoleMessage, SwitchConfig, Version, Versions,
+    MessageType, PacketIn, Role, RoleMessage, SwitchConfig, Version, Versions,
 };
 
 const MOST_OWED: usize = 4096;
@@ -20,6 +20,7 @@ const MOST_HELD: usize = 1 << 20;
 /// Open vSwitch's own ways to ask for a role, or to change which packets come and in what form.
 const NICIRA: [u8; 7] = [0, 0, 0x23, 0x20, 0, 0, 0];
 const NICIRA_UNSAFE: [u8; 5] = [10, 16, 19, 20, 27];
+const FLOW_MONITOR: [u8; 2] = [0, 16];
 const BUNDLE_ADD_HEADER: usize = 8;
 
 #[derive(Debug)]
@@ -177,6 +178,11 @@ impl Leg {
                 kind: MessageType::TABLE_STATUS | MessageType::REQUESTFORWARD,
                 ..
             } => is_serving,
+            // A flow monitor's updates answer no request.
+            Message::Other {
+                kind: MessageType::MULTIPART_REPLY,
+                body,
+            } if header.xid == 0 && body.starts_with(&FLOW_MONITOR) => self.has_features,
             Message::Hello(_)
             | Message::EchoRequest(_)
             | Message::EchoReply(_)
@@ -292,10 +298,12 @@ impl Leg {
             }
             (Message::SetAsync(change), _) => {
                 self.wanted.update(&change);
-                switch.set_async(self.wants(AsyncKind::PacketIn, PacketInReason::INVALID_TTL.0));
+                switch.set_async(&self.wanted, self.role.role);
             }
             (Message::GetAsyncRequest, _) => {
-                self.owe(header.xid, Message::GetAsyncReply(self.wanted), switch)
+                let mut reply = AsyncConfig::NOTHING;
+                reply.update(&self.wanted);
+                self.owe(header.xid, Message::GetAsyncReply(reply), switch)
             }
             // With 0, Open vSwitch tells a connection that was dialled nothing at all.
             (

@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Fault, append};
+use crate::switch::refuse_hello;
 use crate::wire::openflow::{Hello, Message, Version, Versions};
 
 const ECHO_PERIOD: Duration = Duration::from_millis(100);
@@ -63,8 +64,10 @@ impl Sentinel {
     pub fn receive(&mut self, now: Instant, bytes: &[u8]) -> Result<(), Fault> {
         match Message::decode(bytes)? {
             (header, Message::Hello(hello)) if self.versions.is_none() => {
-                let highest = hello.negotiate(header.version, Versions::SUPPORTED);
-                let highest = highest.ok_or(Fault::NoCommonVersion(header.version))?;
+                let Some(highest) = hello.negotiate(header.version, Versions::SUPPORTED) else {
+                    refuse_hello(header, Versions::SUPPORTED, &mut self.outbox);
+                    return Err(Fault::NoCommonVersion(header.version));
+                };
                 // With no bitmap it may speak 1.3 as well, and a switch that has 1.4 will choose that.
                 let guess = Versions::only(highest).with(Version::V1_3);
                 self.versions = Some(

@@ -1,7 +1,8 @@
 //! Applies a controller's intent to a switch that is carrying traffic.
 //!
 //! Its groups and meters are written over those that are there, then its flows in one atomic
-//! bundle, and only then are the groups and meters removed that it did not want.
+//! bundle, and only then are the groups and meters removed that it did not want. A switch may reorder
+//! whatever no barrier divides.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -9,10 +10,11 @@ use std::time::Instant;
 use tracing::warn;
 
 use super::intent::{ADD, DELETE, Intent, MODIFY, SHELVES};
-use super::set_xid;
+use super::{read, set_xid};
 use crate::switch::Session;
 use crate::wire::openflow::{
-    BundleAdd, BundleCommand, BundleControl, ErrorCode, Header, Message, MessageType, MeterMod,
+    ANY_GROUP, Action, Bucket, BundleAdd, BundleCommand, BundleControl, ErrorCode, FlowMod, Group,
+    Header, Message, MessageType, MeterMod,
 };
 
 const BUNDLE: u32 = u32::from_be_bytes(*b"glag");
@@ -27,15 +29,46 @@ enum Sent {
     Theirs(Vec<u8>),
     /// The same, as one of the bundle's.
     Flow(usize),
-    /// One that may well be there already.
-    Addition(ErrorCode, Vec<u8>),
+    /// Of a group or a meter that may well be there already. Its `Filling` is so many xids later.
+    Addition(Item, usize),
+    /// The change that gives one which was not there its contents.
+    Filling(Item),
     Open,
     Commit,
     Listing(usize),
     /// A barrier, after which nothing more can come.
     End,
-    /// One whose error has been told already.
+    /// One whose answer does not matter.
     Moot,
+}
+
+/// A wanted group or meter, with the controller's last message about it.
+#[derive(Clone, Debug)]
+struct Item {
+    shelf: usize,
+    id: u32,
+    bytes: Vec<u8>,
+}
+
+impl Item {
+    fn with_command(&self, command: u16) -> Vec<u8> {
+        let mut bytes = self.bytes.clone();
+        bytes[Header::LENGTH..][..2].copy_from_slice(&command.to_be_bytes());
+        bytes
+    }
+}
+
+fn uses_a_group(body: &[u8]) -> bool {
+    let uses = |bucket: &Bucket| {
+        let mut actions = bucket.actions.view().iter();
+        bucket.watch_group != ANY_GROUP || actions.any(|it| matches!(it, Action::Group(_)))
+    };
+    Group::from_change(body).is_ok_and(|(_, group)| group.buckets.iter().any(uses))
+}
+
+/// The body of a GROUP_MOD or a METER_MOD that says no more than this.
+fn bare(command: u16, id: u32) -> Vec<u8> {
+    [&command.to_be_bytes()[..], &[0; 2], &id.to_be_bytes()].concat()
 }
 
 #[derive(Debug)]
@@ -70,30 +103,51 @@ impl Takeover {
         for bytes in settings {
             this.send(switch, &bytes, Sent::Theirs(bytes.clone()));
         }
-        for (index, shelf) in SHELVES.iter().enumerate() {
-            let mut wanted: Vec<_> = this.intent.stocks[index].wanted.values().cloned().collect();
-            wanted.sort();
-            for (_, original) in wanted {
-                // There is no command that does whichever of the two is needed.
-                for (command, sent) in [
-                    (ADD, Sent::Addition(shelf.exists, original.clone())),
-                    (MODIFY, Sent::Theirs(original.clone())),
-                ] {
-                    let mut bytes = original.clone();
-                    bytes[Header::LENGTH..][..2].copy_from_slice(&command.to_be_bytes());
-                    this.send(switch, &bytes, sent);
+        this.send_stocks(switch);
+        if !this.sent.is_empty() {
+            this.send_barrier(switch);
+        }
+        this.send_flows(switch);
+        this
+    }
+
+    /// No command does whichever of ADD and MODIFY is needed, so each gets both. A group that uses
+    /// another is added empty, since that one may come later.
+    fn send_stocks(&mut self, switch: &mut Session) {
+        let mut items = Vec::new();
+        for (shelf, stock) in self.intent.stocks.iter().enumerate() {
+            let wanted = stock.wanted.clone().into_iter();
+            items.extend(wanted.map(|(id, bytes)| Item { shelf, id, bytes }));
+        }
+        for item in &items {
+            let sent = Sent::Addition(item.clone(), items.len() + 1);
+            match SHELVES[item.shelf].kind {
+                kind @ MessageType::GROUP_MOD if uses_a_group(&item.bytes[Header::LENGTH..]) => {
+                    let body = &bare(ADD, item.id);
+                    self.send_own(switch, Message::Other { kind, body }, sent);
                 }
+                _ => self.send(switch, &item.with_command(ADD), sent),
             }
-            if this.intent.stocks[index].is_complete {
+        }
+        if !items.is_empty() {
+            self.send_barrier(switch);
+        }
+        for item in items {
+            self.send(switch, &item.with_command(MODIFY), Sent::Filling(item));
+        }
+        for (index, shelf) in SHELVES.iter().enumerate() {
+            if self.intent.stocks[index].is_complete {
                 let listing = Message::Other {
                     kind: MessageType::MULTIPART_REQUEST,
                     body: shelf.listing,
                 };
-                this.send_own(switch, listing, Sent::Listing(index));
+                self.send_own(switch, listing, Sent::Listing(index));
             }
         }
-        this.send_flows(switch);
-        this
+    }
+
+    fn send_barrier(&mut self, switch: &mut Session) {
+        self.send_own(switch, Message::BarrierRequest, Sent::Moot);
     }
 
     fn send(&mut self, switch: &mut Session, bytes: &[u8], sent: Sent) {
@@ -120,6 +174,7 @@ impl Takeover {
         if self.uses_bundle {
             self.send_own(switch, control(BundleCommand::OPEN_REQUEST), Sent::Open);
         }
+        let mut last_command = None;
         for (index, bytes) in flows.iter().enumerate() {
             if self.refused.contains(&index) {
                 continue;
@@ -134,6 +189,13 @@ impl Takeover {
                 };
                 self.send_own(switch, Message::BundleAdd(add), Sent::Flow(index));
             } else {
+                if let Message::FlowMod(FlowMod { command, .. }) = read(bytes)
+                    && last_command
+                        .replace(command)
+                        .is_some_and(|it| it != command)
+                {
+                    self.send_barrier(switch);
+                }
                 self.send(switch, bytes, Sent::Flow(index));
             }
         }
@@ -157,18 +219,26 @@ impl Takeover {
     ) -> Option<(ErrorCode, Vec<u8>)> {
         let index = xid.wrapping_sub(self.first_xid) as usize;
         match (self.sent[index].clone(), *reply) {
-            (Sent::Addition(exists, _), Message::Error(error)) if error.code == exists => {}
-            (Sent::Addition(_, bytes), Message::Error(error)) => {
-                self.sent[index + 1] = Sent::Moot;
-                return Some((error.code, bytes));
+            (Sent::Addition(item, later), Message::Error(error)) => {
+                if error.code != SHELVES[item.shelf].exists {
+                    self.sent[index + later] = Sent::Moot;
+                    return Some((error.code, item.bytes));
+                }
+                self.sent[index + later] = Sent::Theirs(item.bytes);
+            }
+            (Sent::Filling(item), Message::Error(error)) => {
+                let stock = &mut self.intent.stocks[item.shelf];
+                stock.wanted.remove(&item.id);
+                stock.unwanted.push(item.id);
+                return Some((error.code, item.bytes));
             }
             (Sent::Theirs(bytes), Message::Error(error)) => return Some((error.code, bytes)),
-            (Sent::Open, Message::Error(error)) => {
-                warn!(
-                    "a switch has no bundles ({}), so its table is empty for a moment",
-                    error.code
-                );
-                (self.uses_bundle, self.must_resend) = (false, true);
+            (Sent::Open, Message::Error(error)) => self.do_without_bundle(error.code),
+            // The bundle is at fault and not the flow, as when it is full.
+            (Sent::Flow(_), Message::Error(error))
+                if self.uses_bundle && error.code.is_of_bundle() =>
+            {
+                self.do_without_bundle(error.code)
             }
             (Sent::Flow(index), Message::Error(error))
                 if !self.must_resend && self.refused.insert(index) =>
@@ -192,6 +262,13 @@ impl Takeover {
         None
     }
 
+    fn do_without_bundle(&mut self, code: ErrorCode) {
+        warn!(
+            "a switch cannot take the flows in one bundle ({code}), so its table is empty for a moment"
+        );
+        (self.uses_bundle, self.must_resend) = (false, true);
+    }
+
     fn finish(&mut self, switch: &mut Session) {
         for (shelf, stock) in SHELVES.iter().zip(&self.intent.stocks) {
             for id in stock
@@ -199,7 +276,7 @@ impl Takeover {
                 .iter()
                 .filter(|it| !stock.wanted.contains_key(it))
             {
-                let body = &[&DELETE.to_be_bytes()[..], &[0; 2], &id.to_be_bytes()].concat();
+                let body = &bare(DELETE, *id);
                 switch
                     .send(&Message::Other {
                         kind: shelf.kind,

@@ -10,4 +10,4 @@ pub use inbox::Inbox;
 pub use liveness::Liveness;
 pub use load::Load;
 pub use roles::{Roles, claimant, next_generation};
-pub use session::{Event, Fault, PortInfo, Session};
+pub use session::{Event, Fault, PortInfo, Session, refuse_hello};

@@ -13,6 +13,8 @@ use crate::wire::openflow::{
 
 /// More ports than any switch has. It bounds what a broken one can make a node remember.
 const MAX_PORTS: usize = 65_536;
+const MORE_PARTS: u8 = 1;
+const EVERY_ROLE_CHANGE: u32 = 0b111;
 
 /// Why a session cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -78,6 +80,23 @@ pub struct Session {
     ports: BTreeMap<PortNo, PortInfo>,
     roles: Roles,
     xid: u32,
+    /// The sender's xid and this session's, for a request that has been passed on in part.
+    multipart: Option<(u32, u32)>,
+}
+
+/// Answers a HELLO that has none of the versions offered.
+pub fn refuse_hello(hello: Header, offered: Versions, outbox: &mut Vec<u8>) {
+    let text = format!("Greylag speaks OpenFlow {offered}").replace(", ", " and ");
+    let refusal = Message::Error(ErrorMessage {
+        code: ErrorCode::HELLO_INCOMPATIBLE,
+        data: text.as_bytes(),
+    });
+    // In the sender's own version, or it could not read the refusal.
+    let version = offered
+        .highest()
+        .map_or(hello.version, |it| it.min(hello.version));
+    let sent = refusal.encode(version, hello.xid, outbox);
+    sent.expect("the message is a short one");
 }
 
 impl Session {
@@ -93,6 +112,7 @@ impl Session {
             ports: BTreeMap::new(),
             roles: Roles::default(),
             xid: 0,
+            multipart: None,
         };
         session.send_small(Message::Hello(Hello::offering(offered)));
         session
@@ -127,12 +147,23 @@ impl Session {
         Ok(self.xid)
     }
 
-    /// Queues someone else's whole message under an xid of this session's, and yields that.
+    /// Queues someone else's whole message under an xid of this session's, and yields that. The
+    /// later parts of a multipart request use one up too, but go under the first part's.
     pub fn pass_on(&mut self, bytes: &[u8]) -> u32 {
-        self.send_small(Message::Other {
-            kind: MessageType(bytes[1]),
-            body: &bytes[Header::LENGTH..],
-        })
+        let header = Header::decode(bytes).expect("it came as a message");
+        let (kind, body) = (header.kind, &bytes[Header::LENGTH..]);
+        self.xid = self.next_xid();
+        let mut xid = self.xid;
+        if let (MessageType::MULTIPART_REQUEST, [_, _, _, flags, ..]) = (kind, body) {
+            let earlier = self.multipart.take_if(|it| it.0 == header.xid);
+            xid = earlier.map_or(xid, |(_, ours)| ours);
+            if flags & MORE_PARTS != 0 {
+                self.multipart = Some((header.xid, xid));
+            }
+        }
+        let sent = Message::Other { kind, body }.encode(self.version, xid, &mut self.outbox);
+        sent.expect("it came as one message");
+        self.xid
     }
 
     pub fn next_xid(&self) -> u32 {
@@ -150,19 +181,22 @@ impl Session {
         self.send_small(Message::EchoRequest(&stamp.to_be_bytes()));
     }
 
-    /// A slave asks for the master's heartbeats. This also wakes a connection that we dialled.
-    pub fn set_async(&mut self, with_invalid_ttl: bool) {
-        let usual = AsyncConfig::DEFAULT
-            .get(AsyncKind::PacketIn, Role::Master)
-            .unwrap_or_default();
-        let as_master = usual | (PacketInReason::INVALID_TTL.bit() * u32::from(with_invalid_ttl));
-        let wanted = AsyncConfig::DEFAULT
-            .with(AsyncKind::PacketIn, Role::Master, as_master)
-            .with(
-                AsyncKind::PacketIn,
-                Role::Slave,
-                PacketInReason::PACKET_OUT.bit(),
-            );
+    /// Asks for what the node needs, and what a relayed controller wants in its role. A slave needs
+    /// the master's heartbeats. This also wakes a connection that we dialled.
+    pub fn set_async(&mut self, relayed: &AsyncConfig, role: Role) {
+        use AsyncKind::{PacketIn, RequestForward, RoleStatus, TableStatus};
+        let usual = AsyncConfig::DEFAULT.get(PacketIn, Role::Master);
+        let unusual = relayed.get(PacketIn, role).unwrap_or(0) & PacketInReason::INVALID_TTL.bit();
+        let mut wanted = AsyncConfig::DEFAULT
+            .with(PacketIn, Role::Master, usual.unwrap_or(0) | unusual)
+            .with(PacketIn, Role::Slave, PacketInReason::PACKET_OUT.bit())
+            .with(RoleStatus, Role::Master, EVERY_ROLE_CHANGE)
+            .with(RoleStatus, Role::Slave, EVERY_ROLE_CHANGE);
+        for kind in [TableStatus, RequestForward] {
+            if let Some(reasons) = relayed.get(kind, role) {
+                wanted = wanted.with(kind, Role::Master, reasons);
+            }
+        }
         self.send_small(Message::SetAsync(wanted));
     }
 
@@ -271,14 +305,7 @@ impl Session {
         hello: Hello,
     ) -> Result<Option<Event>, Fault> {
         let Some(version) = hello.negotiate(header.version, self.offered) else {
-            // In the switch's own version, or it could not read the refusal.
-            self.version = header.version.min(self.version);
-            self.send_small(Message::Error(ErrorMessage {
-                code: ErrorCode::HELLO_INCOMPATIBLE,
-                data: format!("Greylag speaks OpenFlow {}", self.offered)
-                    .replace(", ", " and ")
-                    .as_bytes(),
-            }));
+            refuse_hello(header, self.offered, &mut self.outbox);
             return Err(Fault::NoCommonVersion(header.version, self.offered));
         };
         self.version = version;
@@ -287,7 +314,7 @@ impl Session {
             has_role: false,
         };
         self.send_small(Message::FeaturesRequest);
-        self.set_async(false);
+        self.set_async(&AsyncConfig::EMPTY, Role::Master);
         self.send_small(Message::PortDescRequest);
         self.echo(now);
         self.read_generation();

@@ -11,6 +11,7 @@ mod switches;
 mod web;
 
 mod access;
+mod any_switch;
 mod api;
 mod bad_disks;
 mod bad_machines;

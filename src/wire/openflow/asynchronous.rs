@@ -57,6 +57,12 @@ impl<'a> AsyncConfig<'a> {
         received: &[],
     };
 
+    /// Every mask, and no reason in any.
+    pub const NOTHING: Self = Self {
+        masks: [Some(0); 12],
+        received: &[],
+    };
+
     /// What the specification gives a new connection: a slave hears only of ports.
     pub const DEFAULT: Self = Self::EMPTY
         .with(

@@ -19,6 +19,12 @@ pub struct ErrorCode {
     pub code: u16,
 }
 
+impl ErrorCode {
+    pub fn is_of_bundle(self) -> bool {
+        self.kind == BUNDLE_FAILED
+    }
+}
+
 macro_rules! error_codes {
     ($($name:ident = ($kind:literal, $code:literal) $meaning:literal,)*) => {
         impl ErrorCode {
