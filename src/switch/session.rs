@@ -8,12 +8,11 @@ use crate::wire::frame::Mac;
 use crate::wire::openflow::{
     AsyncConfig, AsyncKind, DecodeError, Dpid, ErrorCode, ErrorMessage, Generation, Header, Hello,
     Message, MessageType, PacketInReason, Port, PortNo, PortReason, Role, RoleMessage, TooLong,
-    Version, Versions,
+    Version, Versions, has_more_parts,
 };
 
 /// More ports than any switch has. It bounds what a broken one can make a node remember.
 const MAX_PORTS: usize = 65_536;
-const MORE_PARTS: u8 = 1;
 const EVERY_ROLE_CHANGE: u32 = 0b111;
 
 /// Why a session cannot go on.
@@ -154,10 +153,10 @@ impl Session {
         let (kind, body) = (header.kind, &bytes[Header::LENGTH..]);
         self.xid = self.next_xid();
         let mut xid = self.xid;
-        if let (MessageType::MULTIPART_REQUEST, [_, _, _, flags, ..]) = (kind, body) {
+        if kind == MessageType::MULTIPART_REQUEST {
             let earlier = self.multipart.take_if(|it| it.0 == header.xid);
             xid = earlier.map_or(xid, |(_, ours)| ours);
-            if flags & MORE_PARTS != 0 {
+            if has_more_parts(body) {
                 self.multipart = Some((header.xid, xid));
             }
         }

@@ -9,7 +9,7 @@ from checks import Ping, limit_table
 from frames import TCP, Frame, Probe, wire
 from lab import ovs
 from lab.node import Fault
-from lab.system import LabError, require, wait_for
+from lab.system import LabError, require, run, wait_for
 
 pytestmark = [pytest.mark.sandboxed, pytest.mark.usefixtures("greylag")]
 
@@ -178,6 +178,30 @@ def test_a_limit_holds_before_and_after_a_failover(start):
     assert_limited()
     fail_over(fleet)
     assert_limited()
+
+
+def test_a_deleted_meter_is_put_back_under_1_3_too(start):
+    fleet = start()
+    master = fleet.settle()
+
+    def ofctl(*arguments):
+        return run("ovs-ofctl", "-O", "OpenFlow13", *arguments)
+
+    def has_limit():
+        return "meter:" in ofctl("dump-flows", "s1", RULE_TABLE)
+
+    def speaks_1_3():
+        return any(it["version"] == "1.3" for it in master.status()["switches"])
+
+    ovs.Server().vsctl("set", "Bridge", "s1", "protocols=OpenFlow13")
+    wait_for("s1 to come back", speaks_1_3)
+    add(master, "slow", "limit", rate="100pps", vlan=10)
+
+    # The first loss may be mended by the check that follows any change of the rules.
+    for _ in range(2):
+        wait_for("the limit", has_limit)
+        ofctl("del-meters", "s1")
+    wait_for("the limit to be back", has_limit)
 
 
 def test_a_static_flow_overrides_the_path(start):

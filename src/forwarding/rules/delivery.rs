@@ -3,7 +3,7 @@
 //! The table's miss flow is the *gate*: until it is there, no frame gets to the paths. Its cookie
 //! *seals* the table once that holds exactly one program, so that a new master need only read it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::discriminant;
 
 use super::program::{Entry, METERS, Program, Slot};
@@ -12,7 +12,7 @@ use crate::forwarding::app::Context;
 use crate::forwarding::flows::{KIND_MASK, Kind, RULE_TABLE, install_gate};
 use crate::wire::openflow::{
     Dpid, ErrorCode, FlowCommand, FlowMod, FlowStatsRequest, Instructions, Match, Message,
-    MessageType, MeterCommand, MeterMod, SwitchConfig, WHOLE_PACKET,
+    MessageType, MeterCommand, MeterMod, SwitchConfig, WHOLE_PACKET, has_more_parts,
 };
 
 /// Messages go this many to a barrier, so that echoes and new flows are not stuck behind thousands.
@@ -49,7 +49,9 @@ pub struct Delivery {
     marked: Option<u64>,
     is_purged: bool,
     is_sealed: bool,
+    /// The xid of the request for the meters, and those listed so far.
     meters_asked: Option<u32>,
+    meters_listed: BTreeSet<u32>,
     has_asked_maker: bool,
     is_open_vswitch: bool,
 }
@@ -74,7 +76,11 @@ impl Delivery {
     }
 
     pub fn awaits(&self, xid: u32) -> bool {
-        self.awaited == Some(xid) || self.meters_asked == Some(xid)
+        self.awaited == Some(xid)
+    }
+
+    pub fn awaits_meters(&self, xid: u32) -> bool {
+        self.meters_asked == Some(xid)
     }
 
     /// Whether the switch has answered for every rule.
@@ -90,15 +96,6 @@ impl Delivery {
         reply: &Message,
     ) {
         match *reply {
-            Message::Other { body, .. } => {
-                let is_stale = |id: &u32| METERS.contains(id) && !program.meters.contains_key(id);
-                self.steps.extend(
-                    MeterMod::listed(body)
-                        .filter(is_stale)
-                        .map(Step::RemoveMeter),
-                );
-                return self.advance(cx, dpid, program);
-            }
             Message::FlowStatsReply { flows, .. }
                 if flows
                     .iter()
@@ -177,16 +174,48 @@ impl Delivery {
         let slots = [None, Some(dpid)].map(|it| Slot::new(it, priority, fields));
         match slots.into_iter().find(|it| program.flows.contains_key(it)) {
             Some(slot) => self.steps.push_back(Step::Install(slot)),
-            None if Slot::is_of_limit(priority) && self.meters_asked.is_none() => {
-                self.meters_asked = cx.send(
-                    dpid,
-                    &Message::Other {
-                        kind: MessageType::MULTIPART_REQUEST,
-                        body: MeterMod::LISTING,
-                    },
-                );
-            }
+            None if Slot::is_of_limit(priority) => self.ask_for_meters(cx, dpid),
             None => {}
+        }
+        self.advance(cx, dpid, program);
+    }
+
+    /// A switch that refuses is not asked again.
+    pub fn ask_for_meters(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+        if self.meters_asked.is_none() {
+            let (kind, body) = (MessageType::MULTIPART_REQUEST, MeterMod::LISTING);
+            self.meters_asked = cx.send(dpid, &Message::Other { kind, body });
+        }
+    }
+
+    /// Removes the meters of other programs, and puts back those that someone else removed.
+    pub fn take_meters(
+        &mut self,
+        cx: &mut dyn Context,
+        dpid: Dpid,
+        program: &Program,
+        body: &[u8],
+    ) {
+        self.meters_listed.extend(MeterMod::listed(body));
+        if has_more_parts(body) {
+            return;
+        }
+        self.meters_asked = None;
+        let listed = std::mem::take(&mut self.meters_listed);
+        if self.is_idle() {
+            let is_lost = |entry: &Entry| {
+                entry.meter.is_some_and(|(id, _)| !listed.contains(&id))
+                    && !self.rejected.contains_key(&entry.rule)
+            };
+            let lost = program.flows_of(dpid, None).filter(|(_, it)| is_lost(it));
+            self.steps
+                .extend(lost.map(|(slot, _)| Step::Install(slot.clone())));
+        }
+        if self.is_purged {
+            let stale = listed
+                .range(METERS)
+                .filter(|it| !program.meters.contains_key(it));
+            self.steps.extend(stale.copied().map(Step::RemoveMeter));
         }
         self.advance(cx, dpid, program);
     }

@@ -30,6 +30,8 @@ pub type Rules = BTreeMap<String, Rule>;
 
 /// Time for a node that has just started to be sent the rules, before it removes any from a switch.
 const PURGE_PAUSE: Duration = Duration::from_secs(2);
+/// OpenFlow 1.3 does not report the flows that go with a meter, so the meters are looked at.
+const METER_PERIOD: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
 pub struct Ruleset {
@@ -99,6 +101,17 @@ impl Forwarding {
         if self.ruleset.is_complete {
             self.deliver(cx, dpid, |it, cx, program| it.purge(cx, dpid, program));
         }
+        self.timers
+            .set(Timer::Meters(dpid), cx.now() + METER_PERIOD);
+    }
+
+    pub(super) fn check_meters(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+        let has_meters = !self.ruleset.program().meters.is_empty();
+        if let Some(held) = self.held.get_mut(&dpid).filter(|_| has_meters) {
+            held.delivery.ask_for_meters(cx, dpid);
+            self.timers
+                .set(Timer::Meters(dpid), cx.now() + METER_PERIOD);
+        }
     }
 
     /// False if the message is about something else.
@@ -123,6 +136,11 @@ impl Forwarding {
                 _ => {}
             },
             Message::FlowRemoved(_) => return false,
+            Message::Other { body, .. } if held.delivery.awaits_meters(xid) => {
+                self.deliver(cx, dpid, |it, cx, program| {
+                    it.take_meters(cx, dpid, program, body)
+                })
+            }
             _ if held.delivery.awaits(xid) => self.deliver(cx, dpid, |it, cx, program| {
                 it.take_reply(cx, dpid, program, message)
             }),

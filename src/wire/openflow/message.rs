@@ -17,6 +17,11 @@ const MULTIPART_FLOW: u16 = 1;
 const MULTIPART_PORT_DESC: u16 = 13;
 pub(super) const MULTIPART_MORE: u16 = 1;
 
+/// Of the body of a multipart request or reply.
+pub fn has_more_parts(body: &[u8]) -> bool {
+    matches!(*body, [_, _, high, low, ..] if u16::from_be_bytes([high, low]) & MULTIPART_MORE != 0)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
     Hello(Hello<'a>),

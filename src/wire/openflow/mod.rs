@@ -85,7 +85,7 @@ pub use hello::{Hello, Versions};
 pub use ids::{Dpid, Generation, ParseDpidError, PortNo, Version};
 pub use instruction::{Instruction, Instructions, InstructionsBuf};
 pub use list::List;
-pub use message::Message;
+pub use message::{Message, has_more_parts};
 pub use meter::{Band, Meter, MeterCommand, MeterMod};
 pub use oxm::{Field, FieldId, Match, MatchBuf};
 pub use packet::{NO_BUFFER, PacketIn, PacketInReason, PacketOut, WHOLE_PACKET};
