@@ -149,7 +149,7 @@ impl Forwarding {
                 Timer::Audit(dpid) => self.start_audit(cx, dpid),
                 Timer::Origins(dpid) => PathFlow::request_origins(cx, dpid),
                 Timer::Purge(dpid) => self.purge_rules(cx, dpid),
-                Timer::Meters(dpid) => self.check_meters(cx, dpid),
+                Timer::Rules(dpid) => self.check_rules(cx, dpid),
                 Timer::Shortcuts => self.seek_shortcuts(cx),
                 Timer::Forget(dpid) => self.forget_if_vacant(cx, dpid),
                 Timer::Relearn => self.relearn_fullest(cx),

@@ -18,8 +18,8 @@ pub enum Timer {
     Audit(Dpid),
     /// Rid a held switch of the rules that no longer stand.
     Purge(Dpid),
-    /// Check that a held switch has its meters.
-    Meters(Dpid),
+    /// Check that a held switch still has what its rules need.
+    Rules(Dpid),
     /// Check every held switch for paths that a new link would shorten.
     Shortcuts,
     /// Do so for one.

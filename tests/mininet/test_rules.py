@@ -153,6 +153,21 @@ def test_an_allow_by_port_passes_a_datagrams_later_fragments(start):
     probe.await_only(allowed, stopped)
 
 
+def test_the_fragment_mode_is_put_back_by_the_master_and_by_its_heir(start):
+    fleet = start(rule=[NO_TELNET])
+
+    def await_mode():
+        wait_for("the mode", lambda: ovs.ofctl("get-frags", "s1").strip() == "nx-match")
+
+    await_mode()
+    ovs.ofctl("set-frags", "s1", "normal")
+    await_mode()
+
+    fleet.settle().suffer(Fault.FREEZE)
+    ovs.ofctl("set-frags", "s1", "normal")
+    await_mode()
+
+
 def test_a_limit_holds_before_and_after_a_failover(start):
     fleet = start()
     probe = Probe(fleet.net["h1"], fleet.net["h2"])

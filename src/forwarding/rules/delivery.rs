@@ -52,6 +52,7 @@ pub struct Delivery {
     /// The xid of the request for the meters, and those listed so far.
     meters_asked: Option<u32>,
     meters_listed: BTreeSet<u32>,
+    /// Whether it has been asked what it is, since the rules came to name ports.
     has_asked_maker: bool,
     is_open_vswitch: bool,
 }
@@ -104,9 +105,8 @@ impl Delivery {
                 (self.is_purged, self.is_sealed) = (true, true);
             }
             Message::DescReply(it) => {
-                // Its user can change either.
-                self.is_open_vswitch = it.hardware.to_string() == "Open vSwitch"
-                    || it.manufacturer.to_string().starts_with("Nicira");
+                self.is_open_vswitch = it.hardware.to_string() == "Open vSwitch";
+                self.set_fragment_mode(cx, dpid, program);
             }
             Message::BarrierReply => self.unconfirmed.clear(),
             _ => self.install_all(program),
@@ -180,8 +180,26 @@ impl Delivery {
         self.advance(cx, dpid, program);
     }
 
+    /// Sees to what someone else can change without the switch reporting it.
+    pub fn check(&mut self, cx: &mut dyn Context, dpid: Dpid, program: &Program) {
+        self.set_fragment_mode(cx, dpid, program);
+        if !program.meters.is_empty() {
+            self.ask_for_meters(cx, dpid);
+        }
+    }
+
+    fn set_fragment_mode(&self, cx: &mut dyn Context, dpid: Dpid, program: &Program) {
+        if program.has_ports && self.is_open_vswitch {
+            let config = SwitchConfig {
+                flags: MATCH_FIRST_FRAGMENTS,
+                miss_send_len: WHOLE_PACKET,
+            };
+            cx.send(dpid, &Message::SetConfig(config));
+        }
+    }
+
     /// A switch that refuses is not asked again.
-    pub fn ask_for_meters(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+    fn ask_for_meters(&mut self, cx: &mut dyn Context, dpid: Dpid) {
         if self.meters_asked.is_none() {
             let (kind, body) = (MessageType::MULTIPART_REQUEST, MeterMod::LISTING);
             self.meters_asked = cx.send(dpid, &Message::Other { kind, body });
@@ -232,6 +250,10 @@ impl Delivery {
         if self.awaited.is_some() {
             return;
         }
+        if !std::mem::replace(&mut self.has_asked_maker, program.has_ports) && program.has_ports {
+            self.awaited = cx.send(dpid, &Message::DescRequest);
+            return;
+        }
         if self.steps.is_empty() {
             if self.is_purged
                 && self.rejected.is_empty()
@@ -241,19 +263,6 @@ impl Delivery {
                 install_gate(cx, dpid, program.mark());
             }
             return;
-        }
-        if program.has_ports && !std::mem::replace(&mut self.has_asked_maker, true) {
-            self.awaited = cx.send(dpid, &Message::DescRequest);
-            return;
-        }
-        if program.has_ports && self.is_open_vswitch {
-            cx.send(
-                dpid,
-                &Message::SetConfig(SwitchConfig {
-                    flags: MATCH_FIRST_FRAGMENTS,
-                    miss_send_len: WHOLE_PACKET,
-                }),
-            );
         }
         let mut last_kind = None;
         for _ in 0..BATCH {

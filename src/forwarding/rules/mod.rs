@@ -30,8 +30,8 @@ pub type Rules = BTreeMap<String, Rule>;
 
 /// Time for a node that has just started to be sent the rules, before it removes any from a switch.
 const PURGE_PAUSE: Duration = Duration::from_secs(2);
-/// OpenFlow 1.3 does not report the flows that go with a meter, so the meters are looked at.
-const METER_PERIOD: Duration = Duration::from_secs(3);
+/// No switch reports a change of its fragment mode, nor under OpenFlow 1.3 the loss of a meter.
+const CHECK_PERIOD: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
 pub struct Ruleset {
@@ -101,16 +101,14 @@ impl Forwarding {
         if self.ruleset.is_complete {
             self.deliver(cx, dpid, |it, cx, program| it.purge(cx, dpid, program));
         }
-        self.timers
-            .set(Timer::Meters(dpid), cx.now() + METER_PERIOD);
+        self.timers.set(Timer::Rules(dpid), cx.now() + CHECK_PERIOD);
     }
 
-    pub(super) fn check_meters(&mut self, cx: &mut dyn Context, dpid: Dpid) {
-        let has_meters = !self.ruleset.program().meters.is_empty();
-        if let Some(held) = self.held.get_mut(&dpid).filter(|_| has_meters) {
-            held.delivery.ask_for_meters(cx, dpid);
-            self.timers
-                .set(Timer::Meters(dpid), cx.now() + METER_PERIOD);
+    pub(super) fn check_rules(&mut self, cx: &mut dyn Context, dpid: Dpid) {
+        let has_rules = !self.ruleset.rules.is_empty();
+        if let Some(held) = self.held.get_mut(&dpid).filter(|_| has_rules) {
+            held.delivery.check(cx, dpid, self.ruleset.program());
+            self.timers.set(Timer::Rules(dpid), cx.now() + CHECK_PERIOD);
         }
     }
 
