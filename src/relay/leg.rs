@@ -137,10 +137,12 @@ impl Leg {
         }
     }
 
+    fn reasons(&self, kind: AsyncKind) -> u32 {
+        self.wanted.get(kind, self.role.role).unwrap_or(0)
+    }
+
     fn wants(&self, kind: AsyncKind, reason: u8) -> bool {
-        self.wanted
-            .get(kind, self.role.role)
-            .is_some_and(|mask| mask & 1_u32.unbounded_shl(reason.into()) != 0)
+        self.reasons(kind) & 1_u32.unbounded_shl(reason.into()) != 0
     }
 
     /// False if the controller wanted it, but is not ready or too far behind.
@@ -174,15 +176,15 @@ impl Leg {
             Message::FlowRemoved(flow) => {
                 is_serving && self.wants(AsyncKind::FlowRemoved, flow.reason.0)
             }
+            // The switch may still have an earlier controller's wishes.
             Message::Other {
-                kind: MessageType::TABLE_STATUS | MessageType::REQUESTFORWARD,
+                kind: MessageType::TABLE_STATUS,
                 ..
-            } => is_serving,
-            // A flow monitor's updates answer no request.
+            } => is_serving && self.reasons(AsyncKind::TableStatus) != 0,
             Message::Other {
-                kind: MessageType::MULTIPART_REPLY,
-                body,
-            } if header.xid == 0 && body.starts_with(&FLOW_MONITOR) => self.has_features,
+                kind: MessageType::REQUESTFORWARD,
+                ..
+            } => is_serving && self.reasons(AsyncKind::RequestForward) != 0,
             Message::Hello(_)
             | Message::EchoRequest(_)
             | Message::EchoReply(_)
@@ -349,6 +351,16 @@ impl Leg {
                     refusal(ErrorCode::BAD_EXPERIMENTER_TYPE),
                     switch,
                 );
+            }
+            // A monitor would outlive the controller's connection, and its updates name the node's xids.
+            (
+                Message::Other {
+                    kind: MessageType::MULTIPART_REQUEST,
+                    body,
+                },
+                _,
+            ) if body.starts_with(&FLOW_MONITOR) => {
+                self.owe(header.xid, refusal(ErrorCode::BAD_MULTIPART), switch)
             }
             (_, Phase::Waiting(waiting)) if !is_read(&message, header.kind) => {
                 if let Some(reply) = waiting.note(now, bytes, message)? {

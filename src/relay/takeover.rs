@@ -14,7 +14,7 @@ use super::{read, set_xid};
 use crate::switch::Session;
 use crate::wire::openflow::{
     ANY_GROUP, Action, Bucket, BundleAdd, BundleCommand, BundleControl, ErrorCode, FlowMod, Group,
-    Header, Message, MessageType, MeterMod,
+    GroupCommand, GroupKind, Header, Message, MessageType, MeterMod,
 };
 
 const BUNDLE: u32 = u32::from_be_bytes(*b"glag");
@@ -56,19 +56,26 @@ impl Item {
         bytes[Header::LENGTH..][..2].copy_from_slice(&command.to_be_bytes());
         bytes
     }
-}
 
-fn uses_a_group(body: &[u8]) -> bool {
-    let uses = |bucket: &Bucket| {
-        let mut actions = bucket.actions.view().iter();
-        bucket.watch_group != ANY_GROUP || actions.any(|it| matches!(it, Action::Group(_)))
-    };
-    Group::from_change(body).is_ok_and(|(_, group)| group.buckets.iter().any(uses))
-}
-
-/// The body of a GROUP_MOD or a METER_MOD that says no more than this.
-fn bare(command: u16, id: u32) -> Vec<u8> {
-    [&command.to_be_bytes()[..], &[0; 2], &id.to_be_bytes()].concat()
+    /// For a group that uses another, which may come later: the body of an ADD with no buckets.
+    fn placeholder(&self) -> Option<Vec<u8>> {
+        let body = Some(&self.bytes[Header::LENGTH..])
+            .filter(|_| self.bytes[1] == MessageType::GROUP_MOD.0)?;
+        let (_, mut group) = Group::from_change(body).ok()?;
+        let uses_another = |bucket: &Bucket| {
+            let mut actions = bucket.actions.view().iter();
+            bucket.watch_group != ANY_GROUP || actions.any(|it| matches!(it, Action::Group(_)))
+        };
+        // That kind cannot be empty.
+        if group.kind == GroupKind::INDIRECT {
+            group.kind = GroupKind::ALL;
+        }
+        let buckets = std::mem::take(&mut group.buckets);
+        buckets
+            .iter()
+            .any(uses_another)
+            .then(|| group.change(GroupCommand::ADD))
+    }
 }
 
 #[derive(Debug)]
@@ -111,8 +118,7 @@ impl Takeover {
         this
     }
 
-    /// No command does whichever of ADD and MODIFY is needed, so each gets both. A group that uses
-    /// another is added empty, since that one may come later.
+    /// No command does whichever of ADD and MODIFY is needed, so each gets both.
     fn send_stocks(&mut self, switch: &mut Session) {
         let mut items = Vec::new();
         for (shelf, stock) in self.intent.stocks.iter().enumerate() {
@@ -121,12 +127,10 @@ impl Takeover {
         }
         for item in &items {
             let sent = Sent::Addition(item.clone(), items.len() + 1);
-            match SHELVES[item.shelf].kind {
-                kind @ MessageType::GROUP_MOD if uses_a_group(&item.bytes[Header::LENGTH..]) => {
-                    let body = &bare(ADD, item.id);
-                    self.send_own(switch, Message::Other { kind, body }, sent);
-                }
-                _ => self.send(switch, &item.with_command(ADD), sent),
+            let kind = MessageType::GROUP_MOD;
+            match &item.placeholder() {
+                Some(body) => self.send_own(switch, Message::Other { kind, body }, sent),
+                None => self.send(switch, &item.with_command(ADD), sent),
             }
         }
         if !items.is_empty() {
@@ -276,7 +280,7 @@ impl Takeover {
                 .iter()
                 .filter(|it| !stock.wanted.contains_key(it))
             {
-                let body = &bare(DELETE, *id);
+                let body = &[&DELETE.to_be_bytes()[..], &[0; 2], &id.to_be_bytes()].concat();
                 switch
                     .send(&Message::Other {
                         kind: shelf.kind,

@@ -13,6 +13,7 @@ use crate::wire::openflow::{
 
 /// More ports than any switch has. It bounds what a broken one can make a node remember.
 const MAX_PORTS: usize = 65_536;
+const MOST_UNFINISHED: usize = 64;
 const EVERY_ROLE_CHANGE: u32 = 0b111;
 
 /// Why a session cannot go on.
@@ -79,8 +80,8 @@ pub struct Session {
     ports: BTreeMap<PortNo, PortInfo>,
     roles: Roles,
     xid: u32,
-    /// The sender's xid and this session's, for a request that has been passed on in part.
-    multipart: Option<(u32, u32)>,
+    /// By the sender's xid, this session's for each request that has been passed on in part.
+    unfinished: BTreeMap<u32, u32>,
 }
 
 /// Answers a HELLO that has none of the versions offered.
@@ -111,7 +112,7 @@ impl Session {
             ports: BTreeMap::new(),
             roles: Roles::default(),
             xid: 0,
-            multipart: None,
+            unfinished: BTreeMap::new(),
         };
         session.send_small(Message::Hello(Hello::offering(offered)));
         session
@@ -154,10 +155,9 @@ impl Session {
         self.xid = self.next_xid();
         let mut xid = self.xid;
         if kind == MessageType::MULTIPART_REQUEST {
-            let earlier = self.multipart.take_if(|it| it.0 == header.xid);
-            xid = earlier.map_or(xid, |(_, ours)| ours);
-            if has_more_parts(body) {
-                self.multipart = Some((header.xid, xid));
+            xid = self.unfinished.remove(&header.xid).unwrap_or(xid);
+            if has_more_parts(body) && self.unfinished.len() < MOST_UNFINISHED {
+                self.unfinished.insert(header.xid, xid);
             }
         }
         let sent = Message::Other { kind, body }.encode(self.version, xid, &mut self.outbox);

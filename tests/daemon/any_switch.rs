@@ -170,25 +170,36 @@ fn a_group_is_there_before_another_uses_it_and_goes_if_it_cannot_be_filled() {
 }
 
 #[test]
-fn the_parts_of_a_request_share_an_xid_and_a_monitors_updates_arrive() {
+fn the_parts_of_each_request_share_an_xid() {
     let mut rig = Rig::new();
-    for more in [1, 1, 0, 0] {
-        let (kind, body) = (Kind::MULTIPART_REQUEST, &[0, 16, 0, more, 0, 0, 0, 0]);
-        rig.controller_says(7, Message::Other { kind, body });
+    for (xid, more) in [(7, 1), (8, 1), (7, 0), (8, 0), (7, 0)] {
+        let (kind, body) = (Kind::MULTIPART_REQUEST, &[0, 3, 0, more, 0, 0, 0, 0]);
+        rig.controller_says(xid, Message::Other { kind, body });
     }
     let xids: Vec<_> = rig.sent_to_switch().iter().map(|it| xid(it)).collect();
-    assert_eq!(xids[1..3], [xids[0]; 2]);
-    assert_ne!(xids[3], xids[0]);
+    assert_eq!(xids[2..4], xids[..2]);
+    assert_ne!(xids[4], xids[0]);
 
-    let (kind, body) = (Kind::MULTIPART_REPLY, &[0, 16, 0, 0, 0, 0, 0, 0]);
-    for xid in [xids[0], xids[3], 0] {
+    let (kind, body) = (Kind::MULTIPART_REPLY, &[0, 3, 0, 0, 0, 0, 0, 0]);
+    for &xid in &xids[2..] {
         rig.switch_says(xid, Message::Other { kind, body });
     }
     let heard = take_messages(&mut rig.leg.outbox);
     assert_eq!(
         heard.iter().map(|it| xid(it)).collect::<Vec<_>>(),
-        [7, 7, 0]
+        [7, 8, 7]
     );
+}
+
+#[test]
+fn a_flow_monitor_is_refused() {
+    let mut rig = Rig::new();
+    let (kind, body) = (Kind::MULTIPART_REQUEST, &[0, 16, 0, 0, 0, 0, 0, 0]);
+    rig.controller_says(7, Message::Other { kind, body });
+    let sent = rig.sent_to_switch();
+    assert_eq!(kinds(&sent), [Kind::BARRIER_REQUEST]);
+    rig.confirm(&sent);
+    assert_eq!(kinds(&take_messages(&mut rig.leg.outbox)), [Kind::ERROR]);
 }
 
 #[test]
