@@ -120,8 +120,13 @@ impl Forwarding {
     }
 
     fn take_message(&mut self, cx: &mut dyn Context, dpid: Dpid, xid: u32, message: &Message) {
-        let is_empty_part = matches!(message, Message::FlowStatsReply { flows, more: true } if flows.iter().next().is_none());
-        if is_empty_part || self.take_rule_reply(cx, dpid, xid, message) {
+        // A reply may begin with an empty part.
+        if let Message::FlowStatsReply { flows, more: true } = message
+            && flows.iter().next().is_none()
+        {
+            return;
+        }
+        if self.take_rule_reply(cx, dpid, xid, message) {
             return;
         }
         match (*message, self.take_reroute(dpid, xid)) {
