@@ -54,7 +54,8 @@ impl Connection {
     }
 
     pub fn check_written(&mut self, bytes: &[u8]) {
-        let (header, message) = Message::decode(bytes).expect("a node's message decodes");
+        let (header, message) = Message::decode(bytes)
+            .unwrap_or_else(|error| panic!("a node wrote {bytes:02x?}: {error}"));
         let is_write = matches!(
             message.kind(Version::V1_4),
             MessageType::FLOW_MOD

@@ -29,10 +29,22 @@ pub fn forge(rig: &mut Rig, choices: &mut Choices) -> Option<()> {
         if choices.rarely() {
             poke(&mut bytes, choices);
         }
-        Message::decode(&bytes).ok()?;
+        if !is_well_formed(&bytes) {
+            return None;
+        }
         rig.tell(id, &bytes);
     }
     Some(())
+}
+
+/// The relay passes a bundled message on as it came, so that must be well-formed too.
+fn is_well_formed(bytes: &[u8]) -> bool {
+    match Message::decode(bytes) {
+        Ok((_, Message::BundleAdd(add))) => {
+            add.message[0] == bytes[0] && is_well_formed(add.message)
+        }
+        decoded => decoded.is_ok(),
+    }
 }
 
 /// Overwrites some field of the body with a number.
