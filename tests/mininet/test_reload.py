@@ -101,7 +101,7 @@ def test_a_bad_file_leaves_the_old_one_in_force(start_fleet):
 
         master.process.send_signal(signal.SIGHUP)
         wait_for("the error", lambda: "echo_mises" in (master.status()["reload_error"] or ""))
-        assert "echo_mises" in master.log.read_text()
+        wait_for("the log to say so", lambda: "echo_mises" in master.log.read_text())
         with pytest.raises(LabError, match="echo_mises"):
             master.cli("reload")
         assert master.get("/api/v1/config") == settings
