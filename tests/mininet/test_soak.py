@@ -1,3 +1,4 @@
+import contextlib
 import json
 import multiprocessing
 import os
@@ -98,6 +99,33 @@ def test_each_check_fails_when_its_promise_is_broken(start_fleet, monkeypatch):
         fleet.nodes[2].suffer(Fault.KILL)
         fleet.nodes[2].fault = None
         assert "node 3 exited" in broken()[Promise.NO_CRASH]
+
+
+@pytest.mark.sandboxed
+def test_a_follower_that_takes_an_absent_switch_is_not_blamed_for_its_own(start_fleet, monkeypatch):
+    from lab.soak.faults import Disturbance, Trial
+    from lab.soak.flows import SWITCHES
+    from lab.soak.rounds import Soak
+    from topologies import ring
+
+    fleet = start_fleet(topology=ring(SWITCHES))
+    soak, server = Soak(fleet, spared=fleet.nodes[0]), ovs.Server()
+
+    @contextlib.contextmanager
+    def left_to_one_follower(fault):
+        """As when the master is the last that a switch comes back to."""
+        rescuer = next(it for it in fleet.nodes if it not in (soak.master, fault.node))
+        before, every = fleet.generations(), server.vsctl("get-controller", fault.away).split()
+        server.set_controllers(fault.away, [it for it in every if rescuer.address in it])
+        wait_for(
+            "two switches to move", lambda: len(fleet.generations().items() - before.items()) == 2
+        )
+        yield
+        server.set_controllers(fault.away, every)
+
+    monkeypatch.setattr(Disturbance, "lasting", left_to_one_follower)
+    with soak.running():
+        assert soak.round(Trial("detach-follower")).broken == {}
 
 
 @pytest.mark.sandboxed

@@ -109,13 +109,23 @@ class Soak:
     def _check_calm(self, result: Round, away: str | None = None) -> None:
         master = self._settle()
         held = self.fleet.generations()
-        claimed = [it for it in held if it != away and held[it] != self._generations[it]]
+        excused = {away, *self._switches_of_rescuers()} if away else set()
+        claimed = [it for it in held if it not in excused and held[it] != self._generations[it]]
         if master is not self.master or claimed:
             sign = f"{master} claimed {claimed} from {self.master}"
             stall = self._stall_behind_failover()
             Promise.CALM.check(stall, sign)
             result.stalled_out.append(f"{sign}: {stall}")
         self._accept(master)
+
+    def _switches_of_rescuers(self) -> list[str]:
+        """Who takes a switch that no master reaches has a domain, which gets its own switch too."""
+        failovers = {node: node.status()["failover"] for node in self.fleet.nodes}
+        return [
+            self.fleet.switch_of(node)
+            for node, it in failovers.items()
+            if it and it["cause"] == "unreached" and it["detected"] >= self._accepted_at
+        ]
 
     def _stall_behind_failover(self) -> str | None:
         for node in self.fleet.nodes:
