@@ -129,6 +129,34 @@ def test_a_follower_that_takes_an_absent_switch_is_not_blamed_for_its_own(start_
 
 
 @pytest.mark.sandboxed
+def test_a_move_back_that_falls_between_two_readings_is_not_a_clearing(start_fleet, monkeypatch):
+    from lab.soak.faults import Trial
+    from lab.soak.flows import SWITCHES
+    from lab.soak.rounds import Soak
+    from topologies import ring
+
+    fleet = start_fleet(topology=ring(SWITCHES))
+    soak, read = Soak(fleet, spared=fleet.nodes[0]), ovs.FlowSnapshot
+    cut = next(n for n, link in enumerate(fleet.links) if set(link) == {"s1", "s2"})
+    detours = []
+
+    def read_slowly(switch, match):
+        """The detour from s5 leaves by the same port, so only s1 shows that it has ended."""
+        if switch == "s1" and soak.flows.traffic.pairs[1].running_match in match:
+            detours.append(not read(switch, match).ages)
+            wait_for("the move back", lambda: bool(read(switch, match).ages))
+        return read(switch, match)
+
+    with soak.running():
+        with monkeypatch.context() as patch:
+            patch.setattr(ovs, "FlowSnapshot", read_slowly)
+            trial = Trial("link-down", (cut + 0.5) / len(fleet.links), hold=0.3)
+            assert soak.round(trial).broken == {}
+        assert any(detours)
+        assert soak.round(Trial("reload")).broken == {}
+
+
+@pytest.mark.sandboxed
 def test_a_node_that_gains_descriptors_or_memory_is_not_level(start_fleet):
     def holds(early, late):
         return level.compare([early] * 50 + [late] * 50).holds

@@ -17,6 +17,8 @@ PATHS = [["s2", "s3", "s4"], ["s5", "s1", "s2"], ["s4", "s5"], ["s1", "s3"]]
 INTERVAL = 0.01
 # It should take 3 s, and 2 ms more for each flow of the path's first switch.
 SECONDS_TO_MOVE_BACK = 15
+# These bits of a flow's cookie count the links that are left of its path.
+COST_IN_COOKIE = 0x3FF
 
 
 class Flows:
@@ -103,6 +105,8 @@ class Flows:
         path, port = self._paths[pair], self._fleet.port
         steps = {here: f"out_port={port(here, onward)}" for here, onward in pairwise(path)}
         steps[path[-1]] = f"in_port={port(path[-1], path[-2])}"
+        # A detour may leave by the same port, and a move back rewrites the first flow last.
+        steps[path[0]] += f",cookie={len(path) - 1}/{COST_IN_COOKIE}"
 
         def read() -> list[ovs.FlowSnapshot]:
             pair.send_on_running_flow()

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from lab import mastery
 from lab.fleet import Fleet
@@ -118,20 +119,19 @@ class Soak:
             result.stalled_out.append(f"{sign}: {stall}")
         self._accept(master)
 
-    def _switches_of_rescuers(self) -> list[str]:
-        """Who takes a switch that no master reaches has a domain, which gets its own switch too."""
-        failovers = {node: node.status()["failover"] for node in self.fleet.nodes}
-        return [
-            self.fleet.switch_of(node)
-            for node, it in failovers.items()
-            if it and it["cause"] == "unreached" and it["detected"] >= self._accepted_at
-        ]
-
-    def _stall_behind_failover(self) -> str | None:
+    def _new_failovers(self) -> Iterator[tuple[Node, dict[str, Any]]]:
         for node in self.fleet.nodes:
             failover = node.status()["failover"]
-            if not failover or failover["detected"] < self._accepted_at:
-                continue
+            if failover and failover["detected"] >= self._accepted_at:
+                yield node, failover
+
+    def _switches_of_rescuers(self) -> list[str]:
+        """Who takes a switch that no master reaches has a domain, which gets its own switch too."""
+        rescuers = (node for node, it in self._new_failovers() if it["cause"] == "unreached")
+        return [self.fleet.switch_of(node) for node in rescuers]
+
+    def _stall_behind_failover(self) -> str | None:
+        for _, failover in self._new_failovers():
             silence = failover["detected"] - failover["last_alive"]
             stall = self._stalls.longest_within(failover["last_alive"], failover["detected"])
             if failover["from"] == self.master.id and stall > STALLED_SHARE * silence:
