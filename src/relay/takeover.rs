@@ -30,7 +30,7 @@ enum Sent {
     /// The same, as one of the bundle's.
     Flow(usize),
     /// Of a group or a meter that may well be there already. Its `Filling` is so many xids later.
-    Addition(Item, usize),
+    Addition(usize),
     /// The change that gives one which was not there its contents.
     Filling(Item),
     Open,
@@ -122,12 +122,13 @@ impl Takeover {
     fn send_stocks(&mut self, switch: &mut Session) {
         let mut items = Vec::new();
         for (shelf, stock) in self.intent.stocks.iter().enumerate() {
-            let wanted = stock.wanted.clone().into_iter();
-            items.extend(wanted.map(|(id, bytes)| Item { shelf, id, bytes }));
+            items.extend(stock.wanted.iter().map(|(&id, bytes)| {
+                let bytes = bytes.clone();
+                Item { shelf, id, bytes }
+            }));
         }
         for item in &items {
-            let sent = Sent::Addition(item.clone(), items.len() + 1);
-            let kind = MessageType::GROUP_MOD;
+            let (kind, sent) = (MessageType::GROUP_MOD, Sent::Addition(items.len() + 1));
             match &item.placeholder() {
                 Some(body) => self.send_own(switch, Message::Other { kind, body }, sent),
                 None => self.send(switch, &item.with_command(ADD), sent),
@@ -223,9 +224,13 @@ impl Takeover {
     ) -> Option<(ErrorCode, Vec<u8>)> {
         let index = xid.wrapping_sub(self.first_xid) as usize;
         match (self.sent[index].clone(), *reply) {
-            (Sent::Addition(item, later), Message::Error(error)) => {
+            (Sent::Addition(later), Message::Error(error)) => {
+                let Sent::Filling(item) =
+                    std::mem::replace(&mut self.sent[index + later], Sent::Moot)
+                else {
+                    return None;
+                };
                 if error.code != SHELVES[item.shelf].exists {
-                    self.sent[index + later] = Sent::Moot;
                     return Some((error.code, item.bytes));
                 }
                 self.sent[index + later] = Sent::Theirs(item.bytes);

@@ -3,26 +3,21 @@
 //! The table's miss flow is the *gate*: until it is there, no frame gets to the paths. Its cookie
 //! *seals* the table once that holds exactly one program, so that a new master need only read it.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::mem::discriminant;
 
+use super::fragments::FragmentMode;
+use super::meters::{MeterListing, remove_meter, write_meter};
 use super::program::{Entry, METERS, Program, Slot};
-use super::rule::Rate;
 use crate::forwarding::app::Context;
 use crate::forwarding::flows::{KIND_MASK, Kind, RULE_TABLE, install_gate};
 use crate::wire::openflow::{
     Dpid, ErrorCode, FlowCommand, FlowMod, FlowStatsRequest, Instructions, Match, Message,
-    MessageType, MeterCommand, MeterMod, SwitchConfig, WHOLE_PACKET, has_more_parts,
+    MeterCommand,
 };
 
 /// Messages go this many to a barrier, so that echoes and new flows are not stuck behind thousands.
 const BATCH: usize = 32;
-/// A meter lets this share of a second's worth through at once, and at least a few frames.
-const BURST_SHARE: u32 = 10;
-const LEAST_BURST_KILOBITS: u32 = 160;
-/// Has Open vSwitch read the ports of a first fragment. Otherwise a large datagram would pass any rule on ports.
-/// To any other switch it means to drop fragments.
-const MATCH_FIRST_FRAGMENTS: u16 = 3;
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -49,12 +44,8 @@ pub struct Delivery {
     marked: Option<u64>,
     is_purged: bool,
     is_sealed: bool,
-    /// The xid of the request for the meters, and those listed so far.
-    meters_asked: Option<u32>,
-    meters_listed: BTreeSet<u32>,
-    /// Whether it has been asked what it is, since the rules came to name ports.
-    has_asked_maker: bool,
-    is_open_vswitch: bool,
+    pub meters: MeterListing,
+    fragment_mode: FragmentMode,
 }
 
 impl Delivery {
@@ -80,10 +71,6 @@ impl Delivery {
         self.awaited == Some(xid)
     }
 
-    pub fn awaits_meters(&self, xid: u32) -> bool {
-        self.meters_asked == Some(xid)
-    }
-
     /// Whether the switch has answered for every rule.
     pub fn is_idle(&self) -> bool {
         self.awaited.is_none()
@@ -105,8 +92,8 @@ impl Delivery {
                 (self.is_purged, self.is_sealed) = (true, true);
             }
             Message::DescReply(it) => {
-                self.is_open_vswitch = it.hardware.to_string() == "Open vSwitch";
-                self.set_fragment_mode(cx, dpid, program);
+                self.fragment_mode.take_hardware(&it.hardware.to_string());
+                self.fragment_mode.set(cx, dpid, program);
             }
             Message::BarrierReply => self.unconfirmed.clear(),
             _ => self.install_all(program),
@@ -174,7 +161,7 @@ impl Delivery {
         let slots = [None, Some(dpid)].map(|it| Slot::new(it, priority, fields));
         match slots.into_iter().find(|it| program.flows.contains_key(it)) {
             Some(slot) => self.steps.push_back(Step::Install(slot)),
-            None if Slot::is_of_limit(priority) => self.ask_for_meters(cx, dpid),
+            None if Slot::is_of_limit(priority) => self.meters.ask(cx, dpid),
             None => {}
         }
         self.advance(cx, dpid, program);
@@ -182,27 +169,9 @@ impl Delivery {
 
     /// Sees to what someone else can change without the switch reporting it.
     pub fn check(&mut self, cx: &mut dyn Context, dpid: Dpid, program: &Program) {
-        self.set_fragment_mode(cx, dpid, program);
+        self.fragment_mode.set(cx, dpid, program);
         if !program.meters.is_empty() {
-            self.ask_for_meters(cx, dpid);
-        }
-    }
-
-    fn set_fragment_mode(&self, cx: &mut dyn Context, dpid: Dpid, program: &Program) {
-        if program.has_ports && self.is_open_vswitch {
-            let config = SwitchConfig {
-                flags: MATCH_FIRST_FRAGMENTS,
-                miss_send_len: WHOLE_PACKET,
-            };
-            cx.send(dpid, &Message::SetConfig(config));
-        }
-    }
-
-    /// A switch that refuses is not asked again.
-    fn ask_for_meters(&mut self, cx: &mut dyn Context, dpid: Dpid) {
-        if self.meters_asked.is_none() {
-            let (kind, body) = (MessageType::MULTIPART_REQUEST, MeterMod::LISTING);
-            self.meters_asked = cx.send(dpid, &Message::Other { kind, body });
+            self.meters.ask(cx, dpid);
         }
     }
 
@@ -214,12 +183,9 @@ impl Delivery {
         program: &Program,
         body: &[u8],
     ) {
-        self.meters_listed.extend(MeterMod::listed(body));
-        if has_more_parts(body) {
+        let Some(listed) = self.meters.take_part(body) else {
             return;
-        }
-        self.meters_asked = None;
-        let listed = std::mem::take(&mut self.meters_listed);
+        };
         if self.is_idle() {
             let is_lost = |entry: &Entry| {
                 entry.meter.is_some_and(|(id, _)| !listed.contains(&id))
@@ -250,7 +216,7 @@ impl Delivery {
         if self.awaited.is_some() {
             return;
         }
-        if !std::mem::replace(&mut self.has_asked_maker, program.has_ports) && program.has_ports {
+        if self.fragment_mode.begins_to_matter(program) {
             self.awaited = cx.send(dpid, &Message::DescRequest);
             return;
         }
@@ -299,7 +265,7 @@ impl Delivery {
                 cx.send(dpid, &Message::FlowMod(strict));
             }
             Step::RemoveMeter(id) if !program.meters.contains_key(&id) => {
-                _ = meter_mod(cx, dpid, MeterCommand::DELETE, (id, Rate::Packets(0)))
+                remove_meter(cx, dpid, id)
             }
             Step::Remove(_) | Step::RemoveMeter(_) => {}
             Step::OpenGate => install_gate(cx, dpid, 0),
@@ -336,7 +302,7 @@ impl Delivery {
         if let Some(meter) = entry.meter {
             // There is no command that does whichever of the two is needed.
             for command in [MeterCommand::ADD, MeterCommand::MODIFY] {
-                xids.push(meter_mod(cx, dpid, command, meter));
+                xids.push(write_meter(cx, dpid, command, meter));
                 keep_order(cx, dpid);
             }
         }
@@ -361,34 +327,6 @@ impl Delivery {
 /// A switch may reorder whatever no barrier divides.
 fn keep_order(cx: &mut dyn Context, dpid: Dpid) {
     cx.send(dpid, &Message::BarrierRequest);
-}
-
-fn meter_mod(
-    cx: &mut dyn Context,
-    dpid: Dpid,
-    command: MeterCommand,
-    (meter, rate): (u32, Rate),
-) -> Option<u32> {
-    let (in_packets, rate, least_burst) = match rate {
-        Rate::Kilobits(rate) => (false, rate, LEAST_BURST_KILOBITS),
-        Rate::Packets(rate) => (true, rate, 1),
-    };
-    let burst = (rate / BURST_SHARE).max(least_burst);
-    let body = &MeterMod {
-        command,
-        meter,
-        in_packets,
-        rate,
-        burst,
-    }
-    .body();
-    cx.send(
-        dpid,
-        &Message::Other {
-            kind: MessageType::METER_MOD,
-            body,
-        },
-    )
 }
 
 fn deletion(fields: Match, cookie: u64, mask: u64) -> FlowMod {

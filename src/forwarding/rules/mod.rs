@@ -2,6 +2,8 @@
 //! it meets a path, so a rule applies to running flows at once.
 
 mod delivery;
+mod fragments;
+mod meters;
 mod program;
 mod rule;
 
@@ -86,7 +88,7 @@ impl Forwarding {
             if let Some(old) = &old {
                 self.deliver(cx, dpid, |it, cx, new| it.update(cx, dpid, old, new));
             }
-            self.timers.set(Timer::Purge(dpid), cx.now() + PURGE_PAUSE);
+            self.schedule_upkeep(cx, dpid);
         }
     }
 
@@ -94,14 +96,18 @@ impl Forwarding {
         self.deliver(cx, dpid, |it, cx, program| {
             *it = Delivery::begin(cx, dpid, program)
         });
+        self.schedule_upkeep(cx, dpid);
+    }
+
+    fn schedule_upkeep(&mut self, cx: &mut dyn Context, dpid: Dpid) {
         self.timers.set(Timer::Purge(dpid), cx.now() + PURGE_PAUSE);
+        self.timers.set(Timer::Rules(dpid), cx.now() + CHECK_PERIOD);
     }
 
     pub(super) fn purge_rules(&mut self, cx: &mut dyn Context, dpid: Dpid) {
         if self.ruleset.is_complete {
             self.deliver(cx, dpid, |it, cx, program| it.purge(cx, dpid, program));
         }
-        self.timers.set(Timer::Rules(dpid), cx.now() + CHECK_PERIOD);
     }
 
     pub(super) fn check_rules(&mut self, cx: &mut dyn Context, dpid: Dpid) {
@@ -134,7 +140,7 @@ impl Forwarding {
                 _ => {}
             },
             Message::FlowRemoved(_) => return false,
-            Message::Other { body, .. } if held.delivery.awaits_meters(xid) => {
+            Message::Other { body, .. } if held.delivery.meters.awaits(xid) => {
                 self.deliver(cx, dpid, |it, cx, program| {
                     it.take_meters(cx, dpid, program, body)
                 })
