@@ -3,10 +3,11 @@
 use std::cell::{Cell, Ref, RefCell};
 use std::time::{Duration, Instant};
 
+use greylag::forwarding::RULE_TABLE;
 use greylag::lab::drill::layout::network;
 use greylag::lab::driver::{Backoff, Driver, Seen};
 use greylag::lab::network::{HostId, Network, TestFrame};
-use greylag::lab::switch::{Config, ConnectionId, Direction};
+use greylag::lab::switch::{Config, ConnectionId, Direction, Switch};
 use greylag::lab::topology::Topology;
 use greylag::wire::openflow::{Dpid, Hello, Message, Version};
 
@@ -78,15 +79,19 @@ impl Switches {
             .with(|network, _| (network.switches().len(), network.links().count()))
     }
 
-    /// Until it has a table-miss flow, a switch drops every frame.
+    /// Until it has its table-miss flows, a switch drops every frame. Any rules hold one of them up.
     pub fn wait_for_flows(&self) {
+        let is_ready = |switch: &Switch| {
+            let has_miss = |table| {
+                switch
+                    .flows()
+                    .any(|it| it.table == table && it.is_table_miss())
+            };
+            has_miss(0) && has_miss(RULE_TABLE)
+        };
         wait_for("the table-miss flows", || {
-            self.driver.with(|network, _| {
-                let mut switches = network.switches();
-                let are_ready =
-                    switches.all(|it| it.flows().any(|it| it.table == 0 && it.is_table_miss()));
-                are_ready.then_some(())
-            })
+            self.driver
+                .with(|network, _| network.switches().all(is_ready).then_some(()))
         });
     }
 
