@@ -73,6 +73,24 @@ fn peak_kibibytes(node: &Process) -> u64 {
 }
 
 #[test]
+fn unfinished_bodies_on_every_connection_take_little_memory() {
+    let node = Single::start();
+    let head = format!(
+        "PUT /api/v1/rules/r HTTP/1.1\r\nHost: {}\r\nContent-Type: application/json\r\n\
+         Content-Length: 2000000\r\n\r\n",
+        node.http()
+    );
+    let request = head + &" ".repeat(1_999_999);
+    let mut sockets = idle(node.http(), 500);
+    for socket in &mut sockets {
+        // The node need not read it all.
+        let _ = socket.write_all(request.as_bytes());
+    }
+    node.serve(&Switches::one());
+    assert!(peak_kibibytes(&node.process) < 256 << 10);
+}
+
+#[test]
 fn full_load_idle_connections_and_garbage_move_no_master_and_drop_no_switch() {
     // The load's own switches are numbered from 1.
     let switches = Switches::start(one_switch(Config::new(Dpid(1 << 40))));

@@ -41,7 +41,7 @@ pub struct Reloaded {
 #[utoipa::path(post, path = "/api/v1/handover", request_body = Handover, responses((status = OK, body = Handover)))]
 pub async fn handover(
     State(api): State<Api>,
-    Json(Object(Handover { to, from })): Json<Object<Handover>>,
+    Object(Handover { to, from }): Object<Handover>,
 ) -> Result<Response, Refusal> {
     let master = api.ask(move |_, node| match from {
         Some(from) if node.masters().all(|it| it != from) => Err(Refusal::conflict(format!(
@@ -80,7 +80,7 @@ impl Api {
 #[utoipa::path(post, path = "/api/v1/reload", request_body = Reload, responses((status = OK, body = Vec<Reloaded>)))]
 pub async fn reload(
     State(api): State<Api>,
-    Json(Object(Reload { all })): Json<Object<Reload>>,
+    Object(Reload { all }): Object<Reload>,
 ) -> Result<Json<Vec<Reloaded>>, Refusal> {
     let (own, before) = api.ask(|_, node| (node.id(), node.reachable())).await?;
     let old = api.reloader.plan();

@@ -54,7 +54,7 @@ pub(super) struct Api {
 
 /// A status code, and the cause in plain text.
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
-struct Refusal(u16, String);
+pub struct Refusal(u16, String);
 
 impl Refusal {
     fn new(code: StatusCode, cause: impl ToString) -> Self {

@@ -76,7 +76,7 @@ pub async fn rule(
 pub async fn set_rule(
     State(api): State<Api>,
     Path(name): Path<String>,
-    Json(Object(new)): Json<Object<Rule>>,
+    Object(new): Object<Rule>,
 ) -> Result<Json<RuleView>, Refusal> {
     api.change_rule(name.clone(), Some(new)).await?;
     let awaited = name.clone();

@@ -13,6 +13,7 @@ use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -22,17 +23,18 @@ use tokio_rustls::TlsAcceptor;
 use super::Api;
 use super::guard::Arrival;
 
-/// For a handshake, and for each request's headers.
-const IDLE_LIMIT: Duration = Duration::from_secs(30);
+/// For a handshake, a request's headers, its body, and an answer that is left unread.
+pub const IDLE_LIMIT: Duration = Duration::from_secs(30);
 const LARGEST_HEADERS: usize = 32 << 10;
-const LARGEST_BODY: usize = 2 << 20;
+/// Room for the longest note with every byte escaped. Each connection may hold this much.
+pub const LARGEST_BODY: usize = 64 << 10;
 
 /// Past `most` connections one is closed: the oldest that has not been let in, or else the oldest.
 /// So idle ones can neither keep anybody out nor end a stream of events.
 pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: usize) {
     let router = router
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
-        .layer(map_response_with_state(api.clone(), count_large_body));
+        .layer(map_response_with_state(api.clone(), count_refused_body));
     let mut connections = Vec::<(JoinHandle<_>, Arc<AtomicBool>)>::new();
     loop {
         let (stream, _) = Listener::accept(&mut listener).await;
@@ -57,6 +59,9 @@ pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: us
         let admission = is_admitted.clone();
         let task = tokio::spawn(async move {
             stream.set_nodelay(true).ok()?;
+            SockRef::from(&stream)
+                .set_tcp_user_timeout(Some(IDLE_LIMIT))
+                .ok()?;
             let ends = [stream.local_addr().ok()?, stream.peer_addr().ok()?];
             let is_loopback = ends.iter().all(|it| it.ip().to_canonical().is_loopback());
             let arrival = Arrival {
@@ -74,19 +79,19 @@ pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: us
             ended
                 .err()?
                 .is_parse_too_large()
-                .then(|| count_large_request(&api))
+                .then(|| count_refused_request(&api))
         });
         connections.push((task, admission));
     }
 }
 
-fn count_large_request(api: &Api) {
+fn count_refused_request(api: &Api) {
     api.node.tell(|_, node| node.over_limit.http_request += 1);
 }
 
-async fn count_large_body(State(api): State<Api>, response: Response) -> Response {
-    if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
-        count_large_request(&api);
+async fn count_refused_body(State(api): State<Api>, response: Response) -> Response {
+    if let StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT = response.status() {
+        count_refused_request(&api);
     }
     response
 }

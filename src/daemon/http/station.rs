@@ -62,7 +62,7 @@ fn bad_request(cause: String) -> Refusal {
 #[utoipa::path(post, path = "/api/v1/station/switchover", request_body = Switchover, responses((status = OK, body = Switchover)))]
 pub async fn switchover(
     State(api): State<Api>,
-    Json(Object(Switchover {})): Json<Object<Switchover>>,
+    Object(Switchover {}): Object<Switchover>,
 ) -> Result<Response, Refusal> {
     api.perform_at(api.station().await?, Task::Switchover)
         .await
@@ -73,7 +73,7 @@ pub async fn switchover(
 #[utoipa::path(post, path = "/api/v1/station/notes", request_body = Note, responses((status = OK, body = Note)))]
 pub async fn note(
     State(api): State<Api>,
-    Json(Object(note)): Json<Object<Note>>,
+    Object(note): Object<Note>,
 ) -> Result<Json<Note>, Refusal> {
     if note.text.len() > LONGEST_NOTE {
         return Err(bad_request(format!(
