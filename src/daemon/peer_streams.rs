@@ -186,3 +186,27 @@ impl Incoming {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+    use crate::node::Settings;
+
+    #[test]
+    fn what_waits_for_a_peer_is_bounded_and_the_rest_is_counted() {
+        let (now, poll) = (Instant::now(), mio::Poll::new().unwrap());
+        let mut node = Node::new(now, &Settings::alone(0), None);
+        let peer = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut outgoing = Outgoing::new(peer.local_addr().unwrap());
+        // It is never told that it has connected, so all that it is sent has to wait.
+        outgoing.dial(now, &mut node, poll.registry(), NodeId(2));
+        let frame = vec![0; MAX_FRAME - size_of::<u32>()];
+        for _ in 0..LARGEST_BACKLOG / MAX_FRAME + 3 {
+            outgoing.send(&mut node, &frame).unwrap();
+        }
+        assert_eq!(outgoing.backlog.len(), LARGEST_BACKLOG);
+        assert_eq!(node.over_limit.peer_backlog, 3);
+    }
+}
