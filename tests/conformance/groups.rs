@@ -159,6 +159,11 @@ fn bad_groups_are_refused(bench: &mut Bench) {
             ErrorCode::UNKNOWN_GROUP,
         ),
         (
+            group(1, Kind::ALL, &[2]),
+            Command::DELETE,
+            ErrorCode::INVALID_GROUP,
+        ),
+        (
             group(2, Kind::ALL, &[]),
             GroupCommand(9),
             ErrorCode::BAD_GROUP_COMMAND,

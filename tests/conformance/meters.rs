@@ -10,6 +10,7 @@ scenarios!(
     meter_passes_its_burst_and_then_its_rate,
     meter_is_added_once_and_then_modified,
     deleting_a_meter_deletes_its_flows,
+    only_1_4_reports_the_flows_of_a_deleted_meter,
     bad_meters_are_refused,
 );
 
@@ -87,6 +88,35 @@ fn deleting_a_meter_deletes_its_flows(bench: &mut Bench) {
     let orphan = through(1);
     let orphan = Message::FlowMod(FlowMod::add(Match::ANY, orphan.view()));
     bench.expect_refusal(controller, orphan, ErrorCode::INVALID_METER);
+}
+
+fn only_1_4_reports_the_flows_of_a_deleted_meter(bench: &mut Bench) {
+    let (controller, metered) = (bench.connect(), through(1));
+    install(bench, controller, &meter(1, Meter::IN_PACKETS, 2, 4));
+    for (priority, instructions) in [(1, metered.view()), (2, Instructions::NONE)] {
+        let (flags, flow) = (
+            FlowMod::SEND_FLOW_REMOVED,
+            FlowMod::add(Match::ANY, instructions),
+        );
+        bench.change(
+            controller,
+            FlowMod {
+                priority,
+                flags,
+                ..flow
+            },
+        );
+    }
+    let deletion = meter(1, 0, 0, 0).change(MeterCommand::DELETE);
+    bench.send(controller, meter_mod(&deletion));
+    bench.send(controller, Message::FlowMod(FlowMod::delete(Match::ANY)));
+    let reasons = [FlowRemovedReason::METER_DELETE, FlowRemovedReason::DELETE];
+    for &reason in &reasons[usize::from(bench.version == Version::V1_3)..] {
+        let report = bench.next(controller).unwrap();
+        let is_expected =
+            matches!(report.message(), Message::FlowRemoved(it) if it.reason == reason);
+        assert!(is_expected, "{report:?}");
+    }
 }
 
 fn bad_meters_are_refused(bench: &mut Bench) {

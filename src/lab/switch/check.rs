@@ -82,7 +82,8 @@ pub(super) fn group_mod(body: &[u8]) -> Result<(GroupCommand, Group), ErrorCode>
     }
     match command {
         GroupCommand::ADD | GroupCommand::MODIFY => {}
-        GroupCommand::DELETE => return Ok((command, group)),
+        GroupCommand::DELETE if group.buckets.is_empty() => return Ok((command, group)),
+        GroupCommand::DELETE => return Err(ErrorCode::INVALID_GROUP),
         _ => return Err(ErrorCode::BAD_GROUP_COMMAND),
     }
     if group.id > Group::MAX_ID || group.kind == GroupKind::INDIRECT && group.buckets.len() != 1 {

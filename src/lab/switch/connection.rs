@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::Output;
 use super::bundle::Bundle;
-use crate::wire::openflow::{AsyncConfig, AsyncKind, Message, PacketInReason, Role, Version};
+use crate::wire::openflow::{
+    AsyncConfig, AsyncKind, FlowRemovedReason, Message, PacketInReason, Role, Version,
+};
 
 const DEFAULT_MISS_SEND_LEN: u16 = 128;
 
@@ -72,8 +74,15 @@ impl Connection {
     /// The version in which to send such a message, if the controller is to get it.
     pub fn wants(&self, kind: AsyncKind, mut reason: u8) -> Option<Version> {
         let version = self.version.filter(|_| !self.is_muted())?;
-        if kind == AsyncKind::PacketIn {
-            reason = PacketInReason(reason).in_version(version).0;
+        match (kind, version) {
+            (AsyncKind::PacketIn, _) => reason = PacketInReason(reason).in_version(version).0,
+            // The reasons from there on are new in 1.4.
+            (AsyncKind::FlowRemoved, Version::V1_3)
+                if reason >= FlowRemovedReason::METER_DELETE.0 =>
+            {
+                return None;
+            }
+            _ => {}
         }
         (self.wanted.get(kind, self.role)? >> reason & 1 == 1).then_some(version)
     }
