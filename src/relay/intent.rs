@@ -1,8 +1,9 @@
 //! What a controller has written to a switch that it may not change yet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use super::removal::remove_users;
 use crate::wire::openflow::{
     ALL_TABLES, ANY_GROUP, ErrorCode, FlowCommand, FlowMod, Header, Match, Message, MessageType,
     MeterMod, PortNo,
@@ -12,6 +13,8 @@ use crate::wire::openflow::{
 pub const ADD: u16 = 0;
 pub const MODIFY: u16 = 1;
 pub const DELETE: u16 = 2;
+/// Open vSwitch's own, for groups.
+const ADD_OR_MODIFY: u16 = 0x8000;
 
 /// Groups or meters. Their messages begin alike: two bytes of command, two more, and the id.
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +53,7 @@ fn command_and_id(body: &[u8]) -> Option<(u16, u32)> {
 pub struct Stock {
     /// Whole messages by id.
     pub wanted: BTreeMap<u32, Vec<u8>>,
-    pub unwanted: Vec<u32>,
+    pub unwanted: BTreeSet<u32>,
     /// Whether all others are to go.
     pub is_complete: bool,
 }
@@ -106,7 +109,7 @@ impl Intent {
 
     /// A switch removes the flows that use a group or a meter along with it.
     fn drop_users(&mut self, shelf: Shelf, id: u32) {
-        let uses = |flow: FlowMod| {
+        let uses = |flow: &FlowMod| {
             let meter = flow
                 .instructions
                 .meter()
@@ -117,7 +120,7 @@ impl Intent {
                 .filter(|_| shelf.kind == MessageType::GROUP_MOD);
             groups.chain(meter).any(|it| it == id || id == shelf.all)
         };
-        self.flows.retain(|(bytes, _)| !matches!(Message::decode(bytes), Ok((_, Message::FlowMod(flow))) if uses(flow)));
+        self.has_deletions |= remove_users(&mut self.flows, uses);
     }
 
     pub fn note(&mut self, now: Instant, bytes: &[u8], message: &Message) {
@@ -136,9 +139,9 @@ impl Intent {
             }
             (_, Some((shelf, (DELETE, id)))) => {
                 self.stocks[shelf].wanted.remove(&id);
-                self.stocks[shelf].unwanted.push(id);
+                self.stocks[shelf].unwanted.insert(id);
             }
-            (_, Some((shelf, (ADD | MODIFY, id)))) => {
+            (_, Some((shelf, (ADD | MODIFY | ADD_OR_MODIFY, id)))) => {
                 self.stocks[shelf].wanted.insert(id, bytes.to_vec());
             }
             _ => self.settings.push(bytes.to_vec()),

@@ -20,7 +20,6 @@ const MOST_HELD: usize = 1 << 20;
 /// Open vSwitch's own ways to ask for a role, or to change which packets come and in what form.
 const NICIRA: [u8; 7] = [0, 0, 0x23, 0x20, 0, 0, 0];
 const NICIRA_UNSAFE: [u8; 5] = [10, 16, 19, 20, 27];
-const FLOW_MONITOR: [u8; 2] = [0, 16];
 const BUNDLE_ADD_HEADER: usize = 8;
 
 #[derive(Debug)]
@@ -210,12 +209,15 @@ impl Leg {
         if let Phase::TakingOver(takeover, held, _) = &mut self.phase
             && takeover.awaits(header.xid)
         {
-            if let Some((code, request)) = takeover.take_reply(header.xid, message, switch) {
+            let refused = takeover.take_reply(header.xid, message, switch);
+            if let (Some(request), &Message::Error(error)) = (refused, message) {
+                let quote = ErrorMessage::refusing(error.code, &request).data;
+                let data = &[error.split_data().0, quote].concat();
                 append(
                     &mut self.outbox,
                     self.version,
                     Header::decode(&request)?.xid,
-                    Message::Error(ErrorMessage::refusing(code, &request)),
+                    Message::Error(ErrorMessage { data, ..error }),
                 );
             }
             if takeover.is_done {
@@ -239,7 +241,7 @@ impl Leg {
                 && error.request().is_some_and(|it| it.xid == header.xid)
             {
                 set_xid(
-                    &mut self.outbox[start + bytes.len() - error.data.len()..],
+                    &mut self.outbox[start + bytes.len() - error.split_data().1.len()..],
                     xid,
                 );
             }
@@ -359,7 +361,7 @@ impl Leg {
                     body,
                 },
                 _,
-            ) if body.starts_with(&FLOW_MONITOR) => {
+            ) if is_flow_monitor(body) => {
                 self.owe(header.xid, refusal(ErrorCode::BAD_MULTIPART), switch)
             }
             (_, Phase::Waiting(waiting)) if !is_read(&message, header.kind) => {
@@ -409,6 +411,14 @@ impl Leg {
             }
             _ => {}
         }
+    }
+}
+
+/// Reads the body of a multipart request. In 1.3 a monitor is the ONF's extension 1870.
+fn is_flow_monitor(body: &[u8]) -> bool {
+    match body {
+        [0xff, 0xff, _, _, _, _, _, _, rest @ ..] => rest.starts_with(b"ONF\0\0\0\x07\x4e"),
+        _ => body.starts_with(&[0, 16]),
     }
 }
 

@@ -7,6 +7,7 @@
 mod answers;
 mod intent;
 mod leg;
+mod removal;
 mod sentinel;
 mod takeover;
 mod waiting;

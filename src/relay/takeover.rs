@@ -36,6 +36,8 @@ enum Sent {
     Open,
     Commit,
     Listing(usize),
+    /// Of a shelf's unwanted item.
+    Deletion(usize, u32),
     /// A barrier, after which nothing more can come.
     End,
     /// One whose answer does not matter.
@@ -89,6 +91,8 @@ pub struct Takeover {
     commits: u32,
     uses_bundle: bool,
     must_resend: bool,
+    /// How many groups and meters the last round tried to delete.
+    deletions: usize,
     pub is_done: bool,
 }
 
@@ -105,6 +109,7 @@ impl Takeover {
             refused: BTreeSet::new(),
             commits: 0,
             must_resend: false,
+            deletions: usize::MAX,
             is_done: false,
         };
         for bytes in settings {
@@ -215,13 +220,13 @@ impl Takeover {
         (xid.wrapping_sub(self.first_xid) as usize) < self.sent.len()
     }
 
-    /// Takes a reply that it [awaits](Self::awaits). Yields an error for the controller, with the message that it refuses.
+    /// Takes a reply that it [awaits](Self::awaits). If it is an error for the controller, yields the message that it refuses.
     pub fn take_reply(
         &mut self,
         xid: u32,
         reply: &Message,
         switch: &mut Session,
-    ) -> Option<(ErrorCode, Vec<u8>)> {
+    ) -> Option<Vec<u8>> {
         let index = xid.wrapping_sub(self.first_xid) as usize;
         match (self.sent[index].clone(), *reply) {
             (Sent::Addition(later), Message::Error(error)) => {
@@ -231,17 +236,17 @@ impl Takeover {
                     return None;
                 };
                 if error.code != SHELVES[item.shelf].exists {
-                    return Some((error.code, item.bytes));
+                    return Some(item.bytes);
                 }
                 self.sent[index + later] = Sent::Theirs(item.bytes);
             }
-            (Sent::Filling(item), Message::Error(error)) => {
+            (Sent::Filling(item), Message::Error(_)) => {
                 let stock = &mut self.intent.stocks[item.shelf];
                 stock.wanted.remove(&item.id);
-                stock.unwanted.push(item.id);
-                return Some((error.code, item.bytes));
+                stock.unwanted.insert(item.id);
+                return Some(item.bytes);
             }
-            (Sent::Theirs(bytes), Message::Error(error)) => return Some((error.code, bytes)),
+            (Sent::Theirs(bytes), Message::Error(_)) => return Some(bytes),
             (Sent::Open, Message::Error(error)) => self.do_without_bundle(error.code),
             // The bundle is at fault and not the flow, as when it is full.
             (Sent::Flow(_), Message::Error(error))
@@ -249,10 +254,10 @@ impl Takeover {
             {
                 self.do_without_bundle(error.code)
             }
-            (Sent::Flow(index), Message::Error(error))
+            (Sent::Flow(index), Message::Error(_))
                 if !self.must_resend && self.refused.insert(index) =>
             {
-                return Some((error.code, self.flows[index].clone()));
+                return Some(self.flows[index].clone());
             }
             (Sent::Commit, Message::Error(_)) => {
                 (self.commits, self.must_resend) = (self.commits + 1, true);
@@ -261,11 +266,16 @@ impl Takeover {
             (Sent::Listing(index), Message::Other { body, .. }) => self.intent.stocks[index]
                 .unwanted
                 .extend(MeterMod::listed(body)),
-            (Sent::End, _) if std::mem::take(&mut self.must_resend) => {
-                (self.first_xid, self.sent) = (switch.next_xid(), Vec::new());
-                self.send_flows(switch);
+            (Sent::Deletion(shelf, id), Message::Error(_)) => {
+                self.intent.stocks[shelf].unwanted.insert(id);
             }
-            (Sent::End, _) => self.finish(switch),
+            (Sent::End, _) => {
+                (self.first_xid, self.sent) = (switch.next_xid(), Vec::new());
+                match std::mem::take(&mut self.must_resend) {
+                    true => self.send_flows(switch),
+                    false => self.delete_unwanted(switch),
+                }
+            }
             _ => {}
         }
         None
@@ -278,22 +288,33 @@ impl Takeover {
         (self.uses_bundle, self.must_resend) = (false, true);
     }
 
-    fn finish(&mut self, switch: &mut Session) {
-        for (shelf, stock) in SHELVES.iter().zip(&self.intent.stocks) {
-            for id in stock
-                .unwanted
-                .iter()
-                .filter(|it| !stock.wanted.contains_key(it))
-            {
-                let body = &[&DELETE.to_be_bytes()[..], &[0; 2], &id.to_be_bytes()].concat();
-                switch
-                    .send(&Message::Other {
-                        kind: shelf.kind,
-                        body,
-                    })
-                    .expect("it is short");
-            }
+    /// A switch may keep a group while another uses it, so rounds follow for as long as they help.
+    fn delete_unwanted(&mut self, switch: &mut Session) {
+        let mut doomed = Vec::new();
+        for (shelf, stock) in self.intent.stocks.iter_mut().enumerate() {
+            let ids = std::mem::take(&mut stock.unwanted).into_iter();
+            doomed.extend(
+                ids.filter(|id| !stock.wanted.contains_key(id))
+                    .map(|id| (shelf, id)),
+            );
         }
-        self.is_done = true;
+        let is_stuck = doomed.len() >= std::mem::replace(&mut self.deletions, doomed.len());
+        if is_stuck {
+            warn!("a switch will not delete {} groups or meters", doomed.len());
+        }
+        self.is_done = is_stuck || doomed.is_empty();
+        if self.is_done {
+            return;
+        }
+        for (shelf, id) in doomed {
+            let kind = SHELVES[shelf].kind;
+            let body = &[&DELETE.to_be_bytes()[..], &[0; 2], &id.to_be_bytes()].concat();
+            self.send_own(
+                switch,
+                Message::Other { kind, body },
+                Sent::Deletion(shelf, id),
+            );
+        }
+        self.send_own(switch, Message::BarrierRequest, Sent::End);
     }
 }

@@ -1,115 +1,11 @@
 //! What the specification allows a switch, and Open vSwitch never does. Each test plays the switch.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use greylag::relay::{Leg, Sentinel};
-use greylag::switch::{Inbox, Session};
+use greylag::relay::Sentinel;
 use greylag::wire::openflow::{MessageType as Kind, *};
 
-const VERSION: Version = Version::V1_4;
-
-/// A relay whose node is the master, and whose controller has yet to set the switch up.
-struct Rig {
-    now: Instant,
-    session: Session,
-    leg: Leg,
-}
-
-fn take_messages(outbox: &mut Vec<u8>) -> Vec<Vec<u8>> {
-    let mut messages = Vec::new();
-    let keep = |it: &[u8]| {
-        messages.push(it.to_vec());
-        Ok::<_, DecodeError>(())
-    };
-    Inbox::default()
-        .feed(&std::mem::take(outbox), keep)
-        .unwrap();
-    messages
-}
-
-fn xid(bytes: &[u8]) -> u32 {
-    Header::decode(bytes).unwrap().xid
-}
-
-fn kinds(messages: &[Vec<u8>]) -> Vec<Kind> {
-    messages.iter().map(|it| Kind(it[1])).collect()
-}
-
-impl Rig {
-    fn new() -> Self {
-        let now = Instant::now();
-        let mut rig = Self {
-            now,
-            session: Session::new(now, Versions::SUPPORTED),
-            leg: Leg::new(now, VERSION),
-        };
-        rig.switch_says(0, Message::Hello(Hello::BARE));
-        let (role, generation) = (Role::Master, Generation(1));
-        let claim = rig.session.next_xid();
-        rig.session.claim(generation);
-        rig.switch_says(claim, Message::RoleReply(RoleMessage { role, generation }));
-        let request = rig.session.next_xid();
-        rig.controller_says(1, Message::FeaturesRequest);
-        let (kind, body) = (Kind::FEATURES_REPLY, &[0; 24]);
-        rig.switch_says(request, Message::Other { kind, body });
-        rig.leg.outbox.clear();
-        rig.session.outbox.clear();
-        rig
-    }
-
-    fn controller_says(&mut self, xid: u32, message: Message) {
-        let bytes = message.to_vec(VERSION, xid).unwrap();
-        let taken = self
-            .leg
-            .take_from_controller(self.now, &bytes, &mut self.session);
-        taken.unwrap();
-    }
-
-    fn switch_says(&mut self, xid: u32, message: Message) {
-        let bytes = message.to_vec(VERSION, xid).unwrap();
-        let (header, message) = Message::decode(&bytes).unwrap();
-        let taken =
-            self.leg
-                .take_from_switch(self.now, (header, &message), &bytes, &mut self.session);
-        if taken.unwrap() == greylag::relay::FromSwitch::Left {
-            self.session.handle(self.now, header, &message).unwrap();
-        }
-    }
-
-    fn sent_to_switch(&mut self) -> Vec<Vec<u8>> {
-        take_messages(&mut self.session.outbox)
-    }
-
-    fn begin_takeover(&mut self) -> Vec<Vec<u8>> {
-        self.now += Duration::from_secs(1);
-        self.leg.step(self.now, &mut self.session);
-        self.leg.outbox.clear();
-        self.sent_to_switch()
-    }
-
-    fn refuse(&mut self, request: &[u8], code: ErrorCode) {
-        self.switch_says(
-            xid(request),
-            Message::Error(ErrorMessage::refusing(code, request)),
-        );
-    }
-
-    /// Answers the barrier that ends these, and yields what comes next.
-    fn confirm(&mut self, messages: &[Vec<u8>]) -> Vec<Vec<u8>> {
-        self.switch_says(xid(messages.last().unwrap()), Message::BarrierReply);
-        self.sent_to_switch()
-    }
-
-    fn write_group(&mut self, command: GroupCommand, id: u32, action: Action) {
-        let group = Group {
-            id,
-            kind: GroupKind::INDIRECT,
-            buckets: vec![Bucket::new(ActionsBuf::new().action(action))],
-        };
-        let (kind, body) = (Kind::GROUP_MOD, &group.change(command));
-        self.controller_says(id, Message::Other { kind, body });
-    }
-}
+use crate::leg::{Rig, VERSION, kinds, take_messages, xid};
 
 /// A GROUP_MOD's command, its group, and how many buckets that has.
 fn group_change(bytes: &[u8]) -> Option<(GroupCommand, u32, usize)> {
@@ -166,7 +62,53 @@ fn a_group_is_there_before_another_uses_it_and_goes_if_it_cannot_be_filled() {
         .iter()
         .map(|it| group_change(it))
         .collect();
-    assert_eq!(last, [Some((Command::DELETE, 1, 0))]);
+    assert_eq!(last, [Some((Command::DELETE, 1, 0)), barrier]);
+}
+
+#[test]
+fn a_group_that_another_uses_is_deleted_after_it_and_a_stubborn_one_is_left() {
+    let (mut rig, chained) = (Rig::new(), ErrorCode { kind: 6, code: 9 });
+    for id in [1, 2, 3] {
+        rig.write_group(GroupCommand::DELETE, id, Action::PopVlan);
+    }
+    let mut sent = rig.begin_takeover();
+    for (tried, refused) in [(&[1, 2, 3][..], 2), (&[1, 2], 1), (&[1], 1), (&[], 0)] {
+        sent = rig.confirm(&sent);
+        let ids = sent.iter().filter_map(|it| Some(group_change(it)?.1));
+        assert_eq!(ids.collect::<Vec<_>>(), tried);
+        sent[..refused]
+            .iter()
+            .for_each(|it| rig.refuse(it, chained));
+    }
+    rig.controller_says(9, Message::BarrierRequest);
+    assert_eq!(kinds(&rig.sent_to_switch()), [Kind::BARRIER_REQUEST]);
+}
+
+#[test]
+fn an_experimenters_error_keeps_its_id_in_a_takeover_and_after() {
+    let mut rig = Rig::new();
+    let flow = Message::FlowMod(FlowMod::add(Match::ANY, Instructions::NONE));
+    let (code, id) = (
+        ErrorCode {
+            kind: 0xffff,
+            code: 7,
+        },
+        [0, 0, 0x23, 0x20],
+    );
+    let refuse = |rig: &mut Rig, sent: &[u8]| {
+        let data = &[&id, sent].concat();
+        rig.switch_says(xid(sent), Message::Error(ErrorMessage { code, data }));
+        let data = &[&id[..], &flow.to_vec(VERSION, 77).unwrap()].concat();
+        let expected = Message::Error(ErrorMessage { code, data }).to_vec(VERSION, 77);
+        assert_eq!(take_messages(&mut rig.leg.outbox), [expected.unwrap()]);
+    };
+    rig.controller_says(77, flow);
+    let sent = rig.begin_takeover();
+    refuse(&mut rig, &sent[0]);
+    rig.confirm(&sent);
+    rig.controller_says(77, flow);
+    let sent = rig.sent_to_switch();
+    refuse(&mut rig, &sent[0]);
 }
 
 #[test]
@@ -194,12 +136,15 @@ fn the_parts_of_each_request_share_an_xid() {
 #[test]
 fn a_flow_monitor_is_refused() {
     let mut rig = Rig::new();
-    let (kind, body) = (Kind::MULTIPART_REQUEST, &[0, 16, 0, 0, 0, 0, 0, 0]);
-    rig.controller_says(7, Message::Other { kind, body });
-    let sent = rig.sent_to_switch();
-    assert_eq!(kinds(&sent), [Kind::BARRIER_REQUEST]);
-    rig.confirm(&sent);
-    assert_eq!(kinds(&take_messages(&mut rig.leg.outbox)), [Kind::ERROR]);
+    let of_1_3 = b"\xff\xff\0\0\0\0\0\0ONF\0\0\0\x07\x4e";
+    for body in [&[0, 16, 0, 0, 0, 0, 0, 0][..], of_1_3] {
+        let kind = Kind::MULTIPART_REQUEST;
+        rig.controller_says(7, Message::Other { kind, body });
+        let sent = rig.sent_to_switch();
+        assert_eq!(kinds(&sent), [Kind::BARRIER_REQUEST]);
+        rig.confirm(&sent);
+        assert_eq!(kinds(&take_messages(&mut rig.leg.outbox)), [Kind::ERROR]);
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod support;
 
 mod controller;
 mod folder;
+mod leg;
 mod nodes;
 mod raw;
 mod switches;
@@ -22,6 +23,7 @@ mod first_packet;
 mod generations;
 mod handover;
 mod huge_frames;
+mod kept_writes;
 mod limits;
 mod metrics;
 mod ovs_ofctl;

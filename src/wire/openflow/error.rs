@@ -140,7 +140,7 @@ impl fmt::Display for ErrorCode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ErrorMessage<'a> {
     pub code: ErrorCode,
-    /// Text for HELLO_FAILED, and otherwise the start of the refused request.
+    /// Text for HELLO_FAILED, and otherwise the start of the refused request, after any experimenter's id.
     pub data: &'a [u8],
 }
 
@@ -153,10 +153,19 @@ impl<'a> ErrorMessage<'a> {
         }
     }
 
+    /// What comes before the quoted request, such as an experimenter's id, and the quote.
+    pub fn split_data(&self) -> (&'a [u8], &'a [u8]) {
+        let start = match self.code.kind {
+            _ if self.code.is_hello_failed() => self.data.len(),
+            EXPERIMENTER => self.data.len().min(size_of::<u32>()),
+            _ => 0,
+        };
+        self.data.split_at(start)
+    }
+
     /// The header of the request that was refused.
     pub fn request(&self) -> Option<Header> {
-        let quotes_request = !self.code.is_hello_failed() && self.code.kind != EXPERIMENTER;
-        Header::decode(self.data).ok().filter(|_| quotes_request)
+        Header::decode(self.split_data().1).ok()
     }
 
     pub(super) fn decode(version: Version, reader: &mut Reader<'a>) -> Result<Self, DecodeError> {

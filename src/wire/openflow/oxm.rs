@@ -81,6 +81,14 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Each byte of the value, with its mask. An experimenter's id has none.
+    fn masked_bytes(self) -> impl Iterator<Item = (u8, u8)> {
+        let mask = self.mask.unwrap_or_default();
+        let unmasked = std::iter::repeat_n(0xff, self.value.len().saturating_sub(mask.len()));
+        let masks = unmasked.chain(mask.iter().copied());
+        self.value.iter().copied().zip(masks)
+    }
+
     #[inline]
     pub(super) fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         let header = reader.u32()?;
@@ -151,6 +159,20 @@ impl<'a> Match<'a> {
     #[inline]
     pub fn get(self, id: FieldId) -> Option<Field<'a>> {
         self.iter().find(|field| field.id == id)
+    }
+
+    /// Whether it takes every packet that `narrow` does, which is how a MODIFY or DELETE picks its flows.
+    pub fn covers(self, narrow: Match<'_>) -> bool {
+        self.iter().all(|wide| {
+            let given = narrow
+                .get(wide.id)
+                .into_iter()
+                .flat_map(Field::masked_bytes);
+            let mut bytes = wide
+                .masked_bytes()
+                .zip(given.chain(std::iter::repeat((0, 0))));
+            bytes.all(|((value, mask), (other, known))| (!known | (value ^ other)) & mask == 0)
+        })
     }
 
     /// The value of a field that is present, unmasked and `N` bytes long.
