@@ -9,7 +9,7 @@ use greylag::lab::driver::{Backoff, Driver, Seen};
 use greylag::lab::network::{HostId, Network, TestFrame};
 use greylag::lab::switch::{Config, ConnectionId, Direction, Switch};
 use greylag::lab::topology::Topology;
-use greylag::wire::openflow::{Dpid, Hello, Message, Version};
+use greylag::wire::openflow::{Dpid, Hello, Instructions, Message, Version};
 
 use crate::support::wait_for;
 
@@ -83,9 +83,11 @@ impl Switches {
     pub fn wait_for_flows(&self) {
         let is_ready = |switch: &Switch| {
             let has_miss = |table| {
-                switch
-                    .flows()
-                    .any(|it| it.table == table && it.is_table_miss())
+                switch.flows().any(|it| {
+                    it.table == table
+                        && it.is_table_miss()
+                        && it.instructions() != Instructions::NONE
+                })
             };
             has_miss(0) && has_miss(RULE_TABLE)
         };

@@ -316,3 +316,23 @@ def test_a_rule_that_a_switch_rejects_is_shown_as_rejected(start):
     node.cli("rule", "remove", "one-more")
     await_states(node, {"fits": "installed"})
     wait_for("the metric", lambda: "greylag_rules_rejected 0\n" in fleet.settle().get("/metrics"))
+
+
+def test_rules_that_overfill_a_table_are_all_shown_and_leave_room_for_traffic(start):
+    fleet = start()
+    node = follower(fleet)
+    ping = Ping(*fleet.net.hosts[:2])
+    add(node, "fits", "drop", vlan=10)
+    await_states(node, {"fits": "installed"})
+    limit_table("s1", 199, len(ovs.FlowSnapshot("s1", RULE_TABLE).ages))
+    for twin in ("one", "two"):
+        with pytest.raises(LabError, match="rejected"):
+            add(node, twin, "drop", vlan=9)
+    states = {"fits": "installed", "one": "rejected", "two": "rejected"}
+    await_states(node, states)
+
+    for empty in (lambda: ovs.ofctl("del-flows", "s1"), ovs.Server().restart_switches):
+        empty()
+        wait_for("the gate", lambda: "goto_table" in ovs.ofctl("dump-flows", "s1", RULE_TABLE))
+        ping.await_replies()
+        await_states(node, states)

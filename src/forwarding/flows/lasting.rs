@@ -112,12 +112,20 @@ pub fn install_base(cx: &mut dyn Context, dpid: Dpid) {
 
 /// Lets the frames that no rule decides go on to the paths.
 pub fn install_gate(cx: &mut dyn Context, dpid: Dpid, seal: u64) {
-    let onward = InstructionsBuf::new().goto_table(PATH_TABLE);
-    install_lasting(
+    write_gate(
         cx,
         dpid,
-        (Kind::Base.cookie() | seal, RULE_TABLE, 0),
-        &MatchBuf::new(),
-        &onward,
+        seal,
+        &InstructionsBuf::new().goto_table(PATH_TABLE),
     );
+}
+
+/// Keeps the gate's room in the table, and lets nothing through.
+pub fn install_shut_gate(cx: &mut dyn Context, dpid: Dpid) {
+    write_gate(cx, dpid, 0, &InstructionsBuf::new());
+}
+
+fn write_gate(cx: &mut dyn Context, dpid: Dpid, seal: u64, instructions: &InstructionsBuf) {
+    let place = (Kind::Base.cookie() | seal, RULE_TABLE, 0);
+    install_lasting(cx, dpid, place, &MatchBuf::new(), instructions);
 }

@@ -11,6 +11,7 @@ mod path;
 
 pub use lasting::{
     delete_radio_flow, install_base, install_gate, install_guard, install_radio_flow,
+    install_shut_gate,
 };
 pub use path::PathFlow;
 

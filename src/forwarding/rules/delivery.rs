@@ -1,6 +1,6 @@
 //! Brings one switch's rule table into line with a program.
 //!
-//! The table's miss flow is the *gate*: until it is there, no frame gets to the paths. Its cookie
+//! The table's miss flow is the *gate*: until it is open, no frame gets to the paths. Its cookie
 //! *seals* the table once that holds exactly one program, so that a new master need only read it.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -10,7 +10,7 @@ use super::fragments::FragmentMode;
 use super::meters::{MeterListing, remove_meter, write_meter};
 use super::program::{Entry, METERS, Program, Slot};
 use crate::forwarding::app::Context;
-use crate::forwarding::flows::{KIND_MASK, Kind, RULE_TABLE, install_gate};
+use crate::forwarding::flows::{KIND_MASK, Kind, RULE_TABLE, install_gate, install_shut_gate};
 use crate::wire::openflow::{
     Dpid, ErrorCode, FlowCommand, FlowMod, FlowStatsRequest, Instructions, Match, Message,
     MeterCommand,
@@ -26,6 +26,8 @@ enum Step {
     Install(Slot),
     Remove(Slot),
     RemoveMeter(u32),
+    /// For a table with no gate, which the rules might otherwise fill.
+    ShutGate,
     OpenGate,
     /// Remove the flows of other programs.
     Purge,
@@ -36,8 +38,8 @@ pub struct Delivery {
     steps: VecDeque<Step>,
     /// The xid of the request for the gate, or of the barrier that ends a batch.
     awaited: Option<u32>,
-    /// The rule that each message of that batch was for.
-    unconfirmed: BTreeMap<u32, String>,
+    /// The flow that each message of that batch was for.
+    unconfirmed: BTreeMap<u32, Slot>,
     /// Why, by rule.
     pub rejected: BTreeMap<String, String>,
     /// The mark that every wanted flow has, while they all have the same.
@@ -91,6 +93,10 @@ impl Delivery {
             {
                 (self.is_purged, self.is_sealed) = (true, true);
             }
+            Message::FlowStatsReply { flows, more: false } if flows.iter().next().is_none() => {
+                self.steps.push_front(Step::ShutGate);
+                self.install_all(program);
+            }
             Message::DescReply(it) => {
                 self.fragment_mode.take_hardware(&it.hardware.to_string());
                 self.fragment_mode.set(cx, dpid, program);
@@ -107,26 +113,37 @@ impl Delivery {
         self.marked = Some(program.mark());
     }
 
-    pub fn take_error(&mut self, xid: u32, code: ErrorCode) {
-        if let Some(rule) = self
+    pub fn take_error(&mut self, program: &Program, xid: u32, code: ErrorCode) {
+        let slot = self
             .unconfirmed
             .remove(&xid)
-            .filter(|_| code != ErrorCode::METER_EXISTS)
-        {
+            .filter(|_| code != ErrorCode::METER_EXISTS);
+        let entry = slot.and_then(|it| program.flows.get(&it));
+        for rule in entry.iter().flat_map(|it| &it.rules) {
             self.rejected
-                .entry(rule)
+                .entry(rule.clone())
                 .or_insert_with(|| code.to_string());
         }
     }
 
+    fn is_rejected(&self, entry: &Entry) -> bool {
+        entry.rules.iter().any(|it| self.rejected.contains_key(it))
+    }
+
     /// Goes from `old` to `new`, adding before it removes. What was rejected is tried again.
     pub fn update(&mut self, cx: &mut dyn Context, dpid: Dpid, old: &Program, new: &Program) {
-        let rejected = std::mem::take(&mut self.rejected);
-        let changed = new.flows_of(dpid, None).filter(|&(slot, entry)| {
-            old.flows.get(slot) != Some(entry) || rejected.contains_key(&entry.rule)
-        });
-        self.steps
-            .extend(changed.map(|(slot, _)| Step::Install(slot.clone())));
+        let is_there = |slot, entry| {
+            let had = old.flows.get(slot);
+            had.is_some_and(|it| it.acts_as(entry) && !self.is_rejected(it))
+        };
+        let changed = new
+            .flows_of(dpid, None)
+            .filter(|&(slot, entry)| !is_there(slot, entry));
+        let changed: Vec<_> = changed
+            .map(|(slot, _)| Step::Install(slot.clone()))
+            .collect();
+        self.steps.extend(changed);
+        self.rejected.clear();
         let gone = old
             .flows_of(dpid, None)
             .filter(|(slot, _)| !new.flows.contains_key(slot));
@@ -188,12 +205,11 @@ impl Delivery {
         };
         if self.is_idle() {
             let is_lost = |entry: &Entry| {
-                entry.meter.is_some_and(|(id, _)| !listed.contains(&id))
-                    && !self.rejected.contains_key(&entry.rule)
+                entry.meter.is_some_and(|(id, _)| !listed.contains(&id)) && !self.is_rejected(entry)
             };
             let lost = program.flows_of(dpid, None).filter(|(_, it)| is_lost(it));
-            self.steps
-                .extend(lost.map(|(slot, _)| Step::Install(slot.clone())));
+            let lost: Vec<_> = lost.map(|(slot, _)| Step::Install(slot.clone())).collect();
+            self.steps.extend(lost);
         }
         if self.is_purged {
             let stale = listed
@@ -207,6 +223,7 @@ impl Delivery {
     /// Someone has removed the gate, and so most likely everything.
     pub fn restore(&mut self, cx: &mut dyn Context, dpid: Dpid, program: &Program) {
         self.is_sealed = false;
+        self.steps.push_front(Step::ShutGate);
         self.install_all(program);
         self.advance(cx, dpid, program);
     }
@@ -268,6 +285,7 @@ impl Delivery {
                 remove_meter(cx, dpid, id)
             }
             Step::Remove(_) | Step::RemoveMeter(_) => {}
+            Step::ShutGate => install_shut_gate(cx, dpid),
             Step::OpenGate => install_gate(cx, dpid, 0),
             Step::Purge if program.flows.is_empty() => {
                 cx.send(dpid, &Message::FlowMod(deletion(Match::ANY, 0, 0)));
@@ -316,11 +334,8 @@ impl Delivery {
             ..FlowMod::add(slot.fields(), instructions)
         };
         xids.push(cx.send(dpid, &Message::FlowMod(flow)));
-        self.unconfirmed.extend(
-            xids.into_iter()
-                .flatten()
-                .map(|xid| (xid, entry.rule.clone())),
-        );
+        self.unconfirmed
+            .extend(xids.into_iter().flatten().map(|xid| (xid, slot.clone())));
     }
 }
 

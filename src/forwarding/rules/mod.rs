@@ -60,7 +60,7 @@ pub enum RuleState {
     /// There is no switch for it, or some switch has yet to confirm this node's set of rules.
     Pending,
     Rejected,
-    /// Another rule has the same fields, priority and action, and its name comes first.
+    /// Another limit, or another output to other ports, has the same fields and priority, and its name comes first.
     Shadowed,
 }
 
@@ -149,7 +149,8 @@ impl Forwarding {
                 it.take_reply(cx, dpid, program, message)
             }),
             Message::Error(error) => {
-                held.delivery.take_error(xid, error.code);
+                held.delivery
+                    .take_error(self.ruleset.program(), xid, error.code);
                 return false;
             }
             _ => return false,

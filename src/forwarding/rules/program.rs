@@ -55,11 +55,27 @@ impl Slot {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Entry {
-    pub rule: String,
+    /// All that this one flow carries out.
+    pub rules: Vec<String>,
     pub instructions: Vec<u8>,
     pub meter: Option<(u32, Rate)>,
+}
+
+impl Entry {
+    fn new(rule: &Rule, meter: Option<(u32, Rate)>) -> Self {
+        let instructions = instructions(rule, meter.map(|(id, _)| id));
+        Self {
+            rules: Vec::new(),
+            instructions: instructions.view().as_bytes().to_vec(),
+            meter,
+        }
+    }
+
+    pub fn acts_as(&self, other: &Self) -> bool {
+        (&self.instructions, self.meter) == (&other.instructions, other.meter)
+    }
 }
 
 /// The same on every node that has the same rules.
@@ -81,20 +97,10 @@ impl Program {
         };
         for (name, rule) in rules {
             let meter = rule.rate.map(|rate| (program.add_meter(name, rate), rate));
-            let instructions = instructions(rule, meter.map(|(id, _)| id));
-            let entry = Entry {
-                rule: name.clone(),
-                instructions: instructions.view().as_bytes().to_vec(),
-                meter,
-            };
+            let entry = Entry::new(rule, meter);
             for fields in all_fields(rule) {
-                let first = program
-                    .flows
-                    .entry(Slot::new(rule.switch, Slot::priority(rule), fields.view()))
-                    .or_insert_with(|| entry.clone());
-                if first.instructions != entry.instructions {
-                    program.shadowed.insert(name.clone());
-                }
+                let slot = Slot::new(rule.switch, Slot::priority(rule), fields.view());
+                program.add_flow(name, slot, &entry);
             }
             program.has_ports |= rule.has_ports();
         }
@@ -106,6 +112,15 @@ impl Program {
             }
         }
         program
+    }
+
+    fn add_flow(&mut self, name: &str, slot: Slot, entry: &Entry) {
+        let first = self.flows.entry(slot).or_insert_with(|| entry.clone());
+        if first.acts_as(entry) {
+            first.rules.push(name.to_owned());
+        } else {
+            self.shadowed.insert(name.to_owned());
+        }
     }
 
     /// Only a datagram's first fragment shows its ports, so that one decides, and the rest pass.
@@ -130,18 +145,14 @@ impl Program {
                 dst_port: port,
                 ..rule.clone()
             };
-            let entry = Entry {
-                rule: name.to_owned(),
-                instructions: instructions(&later, None).view().as_bytes().to_vec(),
-                meter: None,
-            };
+            let entry = Entry::new(&later, None);
             for vlan in vlans(&later) {
                 let slot = Slot::new(
                     None,
                     Slot::priority(&later),
                     fields(&later, family, vlan).view(),
                 );
-                self.flows.entry(slot).or_insert_with(|| entry.clone());
+                self.add_flow(name, slot, &entry);
             }
         }
     }
