@@ -107,7 +107,8 @@ impl Store {
 
     /// Sets or removes a value, and yields the record to pass on, unless nothing changed.
     pub fn write(&mut self, now: Instant, key: Vec<u8>, value: Option<Vec<u8>>) -> Option<Record> {
-        if self.get(&key) == value.as_deref() {
+        // A rule that is set again must outrank any change that this node has missed.
+        if self.get(&key) == value.as_deref() && bucket_of(&key) != RULES_BUCKET {
             return None;
         }
         let record = Record {

@@ -130,9 +130,8 @@ impl Node {
     }
 
     fn write_rule(&mut self, now: Instant, name: &str, value: Option<Vec<u8>>) {
-        if self.cluster.write(now, kind::RULE, name.as_bytes(), value) {
-            self.take_rule(name.as_bytes());
-        }
+        self.cluster.write(now, kind::RULE, name.as_bytes(), value);
+        self.take_rule(name.as_bytes());
     }
 
     pub(super) fn take_rule(&mut self, key: &[u8]) {

@@ -127,6 +127,24 @@ fn a_node_that_was_away_for_hours_does_not_bring_a_removed_rule_back() {
 }
 
 #[test]
+fn a_rule_that_is_set_again_outranks_a_removal_that_its_node_missed() {
+    let mut world = ring(2, Control::Flat);
+    set(&mut world, 0, "quiet", Some(drop_from(0)));
+    world.inject(&Fault::Kill(1));
+    world.settle().unwrap();
+    set(&mut world, 0, "quiet", None);
+    world.inject(&Fault::Kill(0));
+    world.inject(&Fault::Start(1));
+    world.settle().unwrap();
+    let unix = world.now();
+    world.with_node(1, |node, now| node.set_wall_clock(now, unix));
+    set(&mut world, 1, "quiet", Some(drop_from(0)));
+    world.inject(&Fault::Start(0));
+    world.settle().unwrap();
+    assert!((0..2).all(|at| state(&world, at, "quiet").is_some()));
+}
+
+#[test]
 fn a_switch_that_was_away_is_given_the_new_rules_and_rid_of_the_old() {
     let mut world = ring(3, Control::Flat);
     set(&mut world, 0, "old", Some(drop_from(0)));
