@@ -139,11 +139,18 @@ fn completions_and_man_pages_cover_the_subcommands() {
 
 #[test]
 fn every_test_that_a_promise_names_exists() {
-    let files = ["fleet", "daemon", "station", "mininet"]
-        .iter()
-        .flat_map(|it| fs::read_dir(root().join("tests").join(it)).unwrap());
+    let files = [
+        "tests/fleet",
+        "tests/daemon",
+        "tests/station",
+        "tests/mininet",
+        "src/daemon",
+    ]
+    .iter()
+    .flat_map(|it| fs::read_dir(root().join(it)).unwrap());
     let tests: String = files
         .filter_map(|it| fs::read_to_string(it.unwrap().path()).ok())
+        .map(|it| it.replace("\n    ", "\n"))
         .collect();
     let page = fs::read_to_string(root().join("docs/reliability.md")).unwrap();
     let quoted = page.split('`').skip(1).step_by(2);

@@ -33,6 +33,17 @@ fn a_store_and_rules_of_format_1_open_whole() {
 }
 
 #[test]
+fn rules_of_format_1_with_a_checksum_open_whole() {
+    let folder = copy_of("format-1-checksum");
+    let node = Single::launch_in(&folder).ready();
+    let rules: Vec<Value> = Client::from(node.http()).get("rules", &()).unwrap();
+    assert_eq!(
+        (rules.len(), &rules[0]["rule"]["dst_port"]),
+        (1, &23.into())
+    );
+}
+
+#[test]
 fn a_journal_of_format_1_opens_whole() {
     let folder = copy_of("format-1");
     let all = Filter {
