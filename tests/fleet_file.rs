@@ -273,6 +273,16 @@ fn mistakes_are_refused_by_name_and_line() {
         ("cluster.key", "absent.key", "line 2: key_file: cannot read"),
         ("id = 2", "id\u{a0}= 2", "the line has a no-break space"),
         (
+            "id = 2",
+            "id = 2\n\u{1a}",
+            "the line has an invisible character",
+        ),
+        (
+            "id = 2",
+            "id = 2\n\u{fffd}",
+            "the line is in another encoding",
+        ),
+        (
             "[[node]]",
             "\u{feff}[[node]]",
             "the line has an invisible character",
@@ -344,6 +354,12 @@ fn a_key_of_text_is_the_same_however_it_was_saved_and_any_other_is_its_bytes() {
     }
     let random = b"\xff\0\x80\r\n0123456789abcdef\xa0";
     assert_eq!(key(random).as_bytes(), random);
+    for saved in [
+        &from_powershell(KEY)[2..],
+        format!("{KEY}\n\u{1a}").as_bytes(),
+    ] {
+        assert_refused(load_with_key(PAIR, saved), "text with NUL or Ctrl-Z");
+    }
     assert_refused(load_with_key(PAIR, KEY.repeat(4097)), "larger than 64 KiB");
 }
 

@@ -24,6 +24,10 @@ const QUICK: Duration = Duration::from_secs(3);
 /// What it must ask a switch, a disk or another node for may take this long.
 const SLOW: Duration = Duration::from_secs(60);
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; --ca-file names the authority to trust")]
+pub struct Untrusted(String);
+
 #[derive(Clone, Debug)]
 pub struct Client {
     url: String,
@@ -170,10 +174,7 @@ impl Client {
             .configure_request(request)
             .timeout_global(limit)
             .build();
-        let mut response = self
-            .agent
-            .run(request)
-            .with_context(|| format!("no node answers at {self}"))?;
+        let mut response = self.agent.run(request).map_err(|it| self.explain(it))?;
         match response.body().mime_type() {
             _ if response.status().is_success() => Ok(response),
             Some("text/plain") => bail!(
@@ -185,6 +186,23 @@ impl Client {
             ),
             _ => bail!("{self} is not a Greylag node"),
         }
+    }
+
+    fn explain(&self, error: ureq::Error) -> anyhow::Error {
+        let of_tls = match &error {
+            ureq::Error::Io(it) => it.get_ref().and_then(|it| it.downcast_ref()),
+            _ => None,
+        };
+        if let Some(rustls::Error::InvalidCertificate(why)) = of_tls {
+            return Untrusted(format!("cannot trust the certificate of {self}: {why}")).into();
+        }
+        let hint = match error {
+            ureq::Error::Protocol(_) if self.url.starts_with("http:") => {
+                " (under TLS, begin the address with https://)"
+            }
+            _ => "",
+        };
+        anyhow::Error::new(error).context(format!("no node answers at {self}{hint}"))
     }
 
     fn read<T: DeserializeOwned>(&self, mut response: Response<Body>) -> anyhow::Result<T> {

@@ -47,8 +47,12 @@ fn server() -> Result<ConfigBuilder<ServerConfig, WantsVerifier>, Error> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
-    user_file::read(path, LARGEST_FILE)
-        .map_err(|error| format!("cannot read {}: {error}", path.display()))
+    let bytes = user_file::read(path, LARGEST_FILE)
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    // In a bundle, a part's byte-order mark would hide the line that begins it.
+    Ok(String::from_utf8_lossy(&bytes)
+        .replace('\u{feff}', "")
+        .into())
 }
 
 pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {

@@ -60,7 +60,10 @@ pub fn lookalike_hint(text: &str, line: usize) -> &'static str {
             Some("; the line has curly quotes, so type plain ones")
         }
         '\u{a0}' | '\u{202f}' => Some("; the line has a no-break space, so type a plain one"),
-        '\u{200b}' | '\u{feff}' => Some("; the line has an invisible character, so type it again"),
+        '\u{fffd}' => Some("; the line is in another encoding than the rest, so type it again"),
+        '\u{1a}' | '\u{200b}' | '\u{feff}' => {
+            Some("; the line has an invisible character, so type it again")
+        }
         _ => None,
     });
     hint.unwrap_or_default()

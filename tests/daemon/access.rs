@@ -1,11 +1,15 @@
 //! Who may use the API, and what it never shows.
 
+use std::io::{BufRead, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::process::Command;
+
+use greylag::daemon::client::Client;
 
 use crate::folder::Folder;
 use crate::nodes::{Single, refusal};
 use crate::support::{program, wait_for};
+use crate::switches::Switches;
 use crate::web::{get, greylag, request};
 
 const TOKEN: &str = "token-0123456789abcdef";
@@ -131,14 +135,25 @@ fn the_api_can_use_tls() {
     );
     let _node = folder.start(1);
     let url = format!("https://{}", folder.http(1));
-    let nodes = greylag(
-        &url,
-        &format!("nodes --ca-file {}", folder.path("http.pem").display()),
-    )
-    .unwrap();
-    assert!(nodes.contains(&url), "{nodes}");
-    assert!(greylag(&url, "nodes").unwrap_err().contains("certificate"));
-    assert!(greylag(folder.http(1), "nodes").is_err());
+    // As `cat` joins two files from Windows.
+    let certificate = std::fs::read_to_string(folder.path("http.pem")).unwrap();
+    folder.write("ca.pem", &format!("\u{feff}# Ours\n\u{feff}{certificate}"));
+    for file in ["http.pem", "ca.pem"] {
+        let nodes = greylag(
+            &url,
+            &format!("nodes --ca-file {}", folder.path(file).display()),
+        )
+        .unwrap();
+        assert!(nodes.contains(&url), "{nodes}");
+    }
+    for (address, words, advice) in [
+        (url.clone(), "nodes", "--ca-file"),
+        (url, "doctor", "export GREYLAG_CA_FILE"),
+        (folder.http(1).to_string(), "nodes", "https://"),
+    ] {
+        let error = greylag(address, words).unwrap_err();
+        assert!(error.contains(advice), "{error}");
+    }
 }
 
 #[test]
@@ -149,4 +164,21 @@ fn idle_connections_keep_nobody_out() {
         .map(|_| TcpStream::connect(address).unwrap())
         .collect();
     assert_eq!(get(address, "/healthz").status(), 200);
+}
+
+#[test]
+fn connections_that_have_asked_and_gone_idle_end_no_event_stream() {
+    let node = Single::start();
+    let stream = Client::from(node.http()).stream("events", &()).unwrap();
+    let ask = |_| {
+        let mut socket = TcpStream::connect(node.http()).unwrap();
+        let request = "GET /api/v1/status HTTP/1.1\r\nHost: localhost\r\n\r\n";
+        socket.write_all(request.as_bytes()).unwrap();
+        socket.read_exact(&mut [0]).unwrap();
+        socket
+    };
+    let _idle: Vec<_> = (0..520).map(ask).collect();
+    node.serve(&Switches::one());
+    let mut lines = stream.lines().map(Result::unwrap);
+    assert!(lines.any(|it| it.contains("dpid")));
 }

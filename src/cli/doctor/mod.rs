@@ -11,7 +11,7 @@ use anyhow::ensure;
 use serde::Serialize;
 
 use super::target::Target;
-use crate::daemon::client::Client;
+use crate::daemon::client::{Client, Untrusted};
 use crate::daemon::fleet::Fleet;
 use crate::daemon::http::{NodeSetup, Setup};
 use crate::node::Status;
@@ -124,6 +124,11 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let setup = patient.as_ref().ok().map(|it| it.setup.clone()).or(file);
     match (&patient, &setup) {
         (Ok(patient), _) => peers::examine(patient, &args.target, &mut report),
+        (Err(error), _) if error.is::<Untrusted>() => report.add(
+            "node",
+            error.to_string(),
+            "export GREYLAG_CA_FILE=FILE".to_owned(),
+        ),
         (Err(error), Some(setup)) => {
             let own = setup.nodes.iter().find(|it| remote_host(it).is_none());
             report.add(

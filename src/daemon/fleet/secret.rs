@@ -52,6 +52,11 @@ impl Secret {
             Ok(text) => text.trim().replace("\r\n", "\n").into_bytes(),
             Err(_) => bytes.trim_ascii().to_vec(),
         };
+        if bytes.is_ascii() && bytes.iter().any(|it| matches!(it, 0 | 0x1a)) {
+            return Err(format!(
+                "the {what} in {name} is text with NUL or Ctrl-Z in it; save it as plain UTF-8"
+            ));
+        }
         if bytes.len() < SHORTEST {
             return Err(format!(
                 "the {what} in {name} is shorter than {SHORTEST} bytes; {HOW_TO_MAKE}"

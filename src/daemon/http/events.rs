@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::{Query, State};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{Stream, StreamExt, stream};
@@ -12,6 +13,7 @@ use utoipa::IntoParams;
 
 use super::Api;
 use super::calls::to_json;
+use super::guard::{Arrival, Standing};
 use crate::forwarding::HostView;
 use crate::node::{NodeView, Overview, RuleView, SwitchView};
 use crate::wire::peer::Key;
@@ -127,8 +129,10 @@ fn changes(before: &Things, after: &Things) -> Vec<Event> {
 #[utoipa::path(get, path = "/api/v1/events", params(EventsQuery), responses((status = OK, content_type = "text/event-stream", body = String)))]
 pub async fn events(
     State(api): State<Api>,
+    Extension(arrival): Extension<Arrival>,
     Query(query): Query<EventsQuery>,
 ) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
+    arrival.earn(Standing::Streaming);
     let fingerprint = |api: &Api| {
         api.reloader
             .plan()

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use axum::Extension;
 use axum::extract::{Request, State};
@@ -20,8 +20,20 @@ use crate::daemon::fleet::Secret;
 pub struct Arrival {
     pub is_loopback: bool,
     pub is_tls: bool,
-    /// Whether any request of it has been let in.
-    pub is_admitted: Arc<AtomicBool>,
+    /// The highest [`Standing`] that any request has earned it, or 0.
+    pub standing: Arc<AtomicU8>,
+}
+
+/// When connections are too many, those of the lowest standing make way.
+pub enum Standing {
+    Admitted = 1,
+    Streaming,
+}
+
+impl Arrival {
+    pub fn earn(&self, standing: Standing) {
+        self.standing.fetch_max(standing as u8, Ordering::Relaxed);
+    }
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
@@ -74,7 +86,7 @@ pub async fn admit(
     let forbidden = |cause| Refusal::new(StatusCode::FORBIDDEN, cause).into_response();
 
     let let_in = |request| {
-        arrival.is_admitted.store(true, Ordering::Relaxed);
+        arrival.earn(Standing::Admitted);
         next.run(request)
     };
 

@@ -1,7 +1,7 @@
 //! HTTP's connections: how many, how idle, and whether under TLS.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use axum::extract::{DefaultBodyLimit, State};
@@ -29,21 +29,20 @@ const LARGEST_HEADERS: usize = 32 << 10;
 /// Room for the longest note with every byte escaped. Each connection may hold this much.
 pub const LARGEST_BODY: usize = 64 << 10;
 
-/// Past `most` connections one is closed: the oldest that has not been let in, or else the oldest.
+/// Past `most` connections one is closed: the oldest of the lowest standing.
 /// So idle ones can neither keep anybody out nor end a stream of events.
 pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: usize) {
     let router = router
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(map_response_with_state(api.clone(), count_refused_body));
-    let mut connections = Vec::<(JoinHandle<_>, Arc<AtomicBool>)>::new();
+    let mut connections = Vec::<(JoinHandle<_>, Arc<AtomicU8>)>::new();
     loop {
         let (stream, _) = Listener::accept(&mut listener).await;
         connections.retain(|(task, _)| !task.is_finished());
         if connections.len() >= most {
-            let idle = connections
-                .iter()
-                .position(|(_, is_admitted)| !is_admitted.load(Ordering::Relaxed));
-            let (oldest, _) = connections.remove(idle.unwrap_or(0));
+            let lowest =
+                (0..connections.len()).min_by_key(|&it| connections[it].1.load(Ordering::Relaxed));
+            let (oldest, _) = connections.remove(lowest.unwrap_or(0));
             oldest.abort();
             // Its descriptor is free only once it has ended.
             let _ = oldest.await;
@@ -55,8 +54,8 @@ pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: us
             api.clone(),
             api.reloader.plan().tls.http.clone(),
         );
-        let is_admitted = Arc::<AtomicBool>::default();
-        let admission = is_admitted.clone();
+        let standing = Arc::<AtomicU8>::default();
+        let earned = standing.clone();
         let task = tokio::spawn(async move {
             stream.set_nodelay(true).ok()?;
             SockRef::from(&stream)
@@ -67,7 +66,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: us
             let arrival = Arrival {
                 is_loopback,
                 is_tls: tls.is_some(),
-                is_admitted,
+                standing,
             };
             let ended = match tls {
                 Some(tls) => {
@@ -81,7 +80,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: us
                 .is_parse_too_large()
                 .then(|| count_refused_request(&api))
         });
-        connections.push((task, admission));
+        connections.push((task, earned));
     }
 }
 
