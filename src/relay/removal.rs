@@ -42,7 +42,8 @@ impl<'a> Later<'a> {
                 && (change.cookie ^ flow.cookie) & change.cookie_mask == 0
                 && change.fields.covers(flow.fields)
         };
-        let strict = self.strict.get(&identity(flow));
+        let strict = Some(&self.strict).filter(|it| !it.is_empty());
+        let strict = strict.and_then(|it| it.get(&identity(flow)));
         let lists = strict.into_iter().chain([&self.loose]);
         let last = lists.filter_map(|it| it.iter().find(selects));
         last.max_by_key(|(place, _)| place).map(|(_, it)| it)
@@ -51,32 +52,38 @@ impl<'a> Later<'a> {
 
 /// Yields whether any ADD has become a deletion, as it must so that no earlier flow shows through.
 pub fn remove_users(flows: &mut Vec<(Vec<u8>, Instant)>, uses: impl Fn(&FlowMod) -> bool) -> bool {
-    let is_user = |(bytes, _): &(Vec<u8>, _)| matches!(Message::decode(bytes), Ok((_, Message::FlowMod(flow))) if uses(&flow));
-    if !flows.iter().any(is_user) {
-        return false;
-    }
-    let (mut later, mut rewritten, mut has_deleted) = (Later::default(), Vec::new(), false);
+    let (mut later, mut later_users) = (Later::default(), Later::default());
+    let (mut rewritten, mut has_deleted) = (Vec::new(), false);
     for (place, (bytes, _)) in flows.iter().enumerate().rev() {
         let Ok((header, Message::FlowMod(flow))) = Message::decode(bytes) else {
             continue;
         };
-        later.note(place, flow);
-        let new = match flow.command {
-            FlowCommand::ADD if uses(later.last_change(&flow).unwrap_or(&flow)) => {
-                has_deleted = true;
-                FlowMod {
-                    command: FlowCommand::DELETE_STRICT,
-                    table: flow.table,
-                    priority: flow.priority,
-                    ..FlowMod::delete(flow.fields)
-                }
+        if flow.command != FlowCommand::ADD {
+            later.note(place, flow);
+            if uses(&flow) {
+                later_users.note(place, flow);
+                rewritten.push((place, Vec::new()));
             }
+            continue;
+        }
+        // Most flows never use it, and are spared the longer search.
+        if !uses(&flow) && later_users.last_change(&flow).is_none() {
+            continue;
+        }
+        let new = if uses(later.last_change(&flow).unwrap_or(&flow)) {
+            has_deleted = true;
+            FlowMod {
+                command: FlowCommand::DELETE_STRICT,
+                table: flow.table,
+                priority: flow.priority,
+                ..FlowMod::delete(flow.fields)
+            }
+        } else {
             // A later change gives it its instructions.
-            FlowCommand::ADD if uses(&flow) => FlowMod {
+            FlowMod {
                 instructions: Instructions::NONE,
                 ..flow
-            },
-            _ => continue,
+            }
         };
         let bytes = Message::FlowMod(new).to_vec(header.version, header.xid);
         rewritten.push((place, bytes.expect("it is no longer than it was")));
@@ -84,6 +91,6 @@ pub fn remove_users(flows: &mut Vec<(Vec<u8>, Instant)>, uses: impl Fn(&FlowMod)
     for (place, bytes) in rewritten {
         flows[place].0 = bytes;
     }
-    flows.retain(|it| !is_user(it));
+    flows.retain(|(bytes, _)| !bytes.is_empty());
     has_deleted
 }
