@@ -14,7 +14,7 @@ use super::Plan;
 use crate::wire::peer::proto::{Record, Snapshot};
 
 const VERSION: u32 = 1;
-const OWN_FOLDER: &str = "give each its own --state-dir";
+const OWN_FOLDER: &str = "run only one, or give each its own --state-dir";
 
 /// One file of records. Its clones take turns to write it.
 #[derive(Clone, Debug)]

@@ -21,7 +21,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::Api;
-use super::guard::Arrival;
+use super::guard::{Arrival, Standing};
 
 /// For a handshake, a request's headers, its body, and an answer that is left unread.
 pub const IDLE_LIMIT: Duration = Duration::from_secs(30);
@@ -40,9 +40,8 @@ pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: us
         let (stream, _) = Listener::accept(&mut listener).await;
         connections.retain(|(task, _)| !task.is_finished());
         if connections.len() >= most {
-            let lowest =
-                (0..connections.len()).min_by_key(|&it| connections[it].1.load(Ordering::Relaxed));
-            let (oldest, _) = connections.remove(lowest.unwrap_or(0));
+            let standings = connections.iter().map(|(_, it)| it.load(Ordering::Relaxed));
+            let (oldest, _) = connections.remove(least_worthy(&standings.collect::<Vec<_>>()));
             oldest.abort();
             // Its descriptor is free only once it has ended.
             let _ = oldest.await;
@@ -84,6 +83,20 @@ pub async fn serve(mut listener: TcpListener, router: Router, api: Api, most: us
     }
 }
 
+/// The first of the lowest standing. Streams lose theirs when they are over half, or all
+/// other clients would close each other.
+fn least_worthy(standings: &[u8]) -> usize {
+    let streams = standings
+        .iter()
+        .filter(|&&it| it == Standing::Streaming as u8);
+    let highest = match streams.count() * 2 > standings.len() {
+        true => Standing::Admitted as u8,
+        false => Standing::Streaming as u8,
+    };
+    let lowest = (0..standings.len()).min_by_key(|&it| standings[it].min(highest));
+    lowest.unwrap_or(0)
+}
+
 fn count_refused_request(api: &Api) {
     api.node.tell(|_, node| node.over_limit.http_request += 1);
 }
@@ -107,4 +120,16 @@ async fn converse(
         .max_buf_size(LARGEST_HEADERS);
     http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
         .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::least_worthy;
+
+    #[test]
+    fn a_stream_is_closed_only_when_streams_are_over_half() {
+        assert_eq!(least_worthy(&[2, 2, 1, 1]), 2);
+        assert_eq!(least_worthy(&[2, 2, 2, 1]), 0);
+        assert_eq!(least_worthy(&[2, 2, 2, 0]), 3);
+    }
 }
