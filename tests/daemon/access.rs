@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::process::Command;
 
 use greylag::daemon::client::Client;
+use greylag::daemon::raise_descriptor_limit;
 
 use crate::folder::Folder;
 use crate::nodes::{Single, refusal};
@@ -168,6 +169,7 @@ fn idle_connections_keep_nobody_out() {
 
 #[test]
 fn connections_that_have_asked_and_gone_idle_end_no_event_stream() {
+    raise_descriptor_limit().unwrap();
     let node = Single::start();
     let stream = Client::from(node.http()).stream("events", &()).unwrap();
     let ask = |_| {
@@ -179,6 +181,6 @@ fn connections_that_have_asked_and_gone_idle_end_no_event_stream() {
     };
     let _idle: Vec<_> = (0..520).map(ask).collect();
     node.serve(&Switches::one());
-    let mut lines = stream.lines().map(Result::unwrap);
+    let mut lines = stream.lines().map(Result::unwrap).take(200);
     assert!(lines.any(|it| it.contains("dpid")));
 }
