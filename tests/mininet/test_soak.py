@@ -147,12 +147,16 @@ def test_a_move_back_that_falls_between_two_readings_is_not_a_clearing(start_fle
             wait_for("the move back", lambda: bool(read(switch, match).ages))
         return read(switch, match)
 
+    def cut_and_mend():
+        """The audit that follows a start may end the first round's detour at once."""
+        trial = Trial("link-down", (cut + 0.5) / len(fleet.links), hold=0.3)
+        assert soak.round(trial).broken == {}
+        return any(detours)
+
     with soak.running():
         with monkeypatch.context() as patch:
             patch.setattr(ovs, "FlowSnapshot", read_slowly)
-            trial = Trial("link-down", (cut + 0.5) / len(fleet.links), hold=0.3)
-            assert soak.round(trial).broken == {}
-        assert any(detours)
+            wait_for("a detour that lasts until it is read", cut_and_mend)
         assert soak.round(Trial("reload")).broken == {}
 
 
